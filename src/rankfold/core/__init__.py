@@ -1,0 +1,1 @@
+"""The numerics, on NumPy and SciPy. Nothing here knows of files, flows or the registry."""

@@ -1,0 +1,136 @@
+"""One map-and-merge: on joblib threads here, or on a Dask cluster."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial, reduce
+from typing import Protocol, TypeVar
+
+from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import ThreadpoolController
+
+from rankfold.core.chunks import Chunk, Summary
+from rankfold.core.scoring.cells import Matrix, stored_cells
+from rankfold.errors import ConfigError, RankfoldError
+
+Item = TypeVar("Item")
+Merge = Callable[[Summary, Summary], Summary]
+Progress = Callable[[str, int, int], None]
+"""Told the label of a pass, how many of its items are done, and how many there are."""
+Partition = Callable[[], Iterable[Chunk]]
+"""Reads one worker's share of a table. It must pickle, to reach a cluster."""
+
+_CHUNK_CELLS = 8_000_000
+
+
+def no_progress(label: str, done: int, total: int) -> None:
+    """Report nothing."""
+
+
+class Engine(Protocol):
+    def map_merge(
+        self,
+        function: Callable[[Item], Summary],
+        items: Sequence[Item],
+        merge: Merge[Summary],
+        label: str,
+    ) -> Summary:
+        """Apply `function` to each item and merge the results in order."""
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Threads:
+    workers: int = field(default_factory=cpu_count)
+    progress: Progress = no_progress
+
+    def map_merge(
+        self,
+        function: Callable[[Item], Summary],
+        items: Sequence[Item],
+        merge: Merge[Summary],
+        label: str,
+    ) -> Summary:
+        if len(items) == 1:
+            return function(items[0])
+        run = Parallel(self.workers, backend="threading", return_as="generator", batch_size=1)
+        # One BLAS thread each: the workers already fill the cores.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            results = run(delayed(function)(item) for item in items)
+            return reduce(merge, self._reported(results, label, len(items)))
+
+    def _reported(self, results: Iterable[Summary], label: str, total: int) -> Iterator[Summary]:
+        self.progress(label, 0, total)
+        for done, result in enumerate(results, 1):
+            self.progress(label, done, total)
+            yield result
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A Dask scheduler. Workers read their own items, and summaries are merged as a tree."""
+
+    address: str
+    progress: Progress = no_progress
+
+    def map_merge(
+        self,
+        function: Callable[[Item], Summary],
+        items: Sequence[Item],
+        merge: Merge[Summary],
+        label: str,
+    ) -> Summary:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class ArrayTable:
+    """A table that is in memory."""
+
+    resident: Matrix
+    engine: Threads = field(default_factory=Threads)
+    memory: int = 0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, columns = self.resident.shape
+        return rows, columns
+
+    def map_merge(
+        self, summarise: Callable[[Chunk], Summary], merge: Merge[Summary], label: str
+    ) -> Summary:
+        # The cuts depend on the table alone, so that the number of workers never changes a sum.
+        rows = self.shape[0]
+        count = min(rows, 1 + stored_cells(self.resident) // _CHUNK_CELLS)
+        cuts = [rows * index // count for index in range(count + 1)]
+
+        def summarise_rows(index: int) -> Summary:
+            return summarise(Chunk(cuts[index], self.resident[cuts[index] : cuts[index + 1]]))
+
+        return self.engine.map_merge(summarise_rows, range(count), merge, label)
+
+
+@dataclass(frozen=True)
+class PartitionedTable:
+    """A table that is read anew for each pass, by whichever worker gets each partition."""
+
+    partitions: Sequence[Partition]
+    shape: tuple[int, int]
+    engine: Engine = field(default_factory=Threads)
+    memory: int = 256 * 2**20
+    resident: None = None
+
+    def map_merge(
+        self, summarise: Callable[[Chunk], Summary], merge: Merge[Summary], label: str
+    ) -> Summary:
+        function = partial(_summarise_partition, summarise, merge)
+        return self.engine.map_merge(function, self.partitions, merge, label)
+
+
+def _summarise_partition(
+    summarise: Callable[[Chunk], Summary], merge: Merge[Summary], partition: Partition
+) -> Summary:
+    return reduce(merge, map(summarise, partition()))
