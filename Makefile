@@ -1,0 +1,62 @@
+# Every target sets up what it needs in .venv. It takes Python 3.11+ and make, nothing else.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
+OUTPUT ?= output/scored.csv
+
+# The shell reads these from its environment, so that no character in a path is special.
+export DATA CONFIG MODEL KEEP OUTPUT
+OPTIONS = $${CONFIG:+--config "$$CONFIG"} $${MODEL:+--model "$$MODEL"}
+TABLE = $${DATA:+"$$DATA"} $${KEEP:+--keep "$$KEEP"} $(OPTIONS) $(ARGS)
+
+.PHONY: help install train score up test lint format bench kills pins
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
+	@echo "Variables: DATA=table CONFIG=file MODEL=name KEEP=column OUTPUT=file ARGS='more options'"
+
+install: .venv/.product ## Install Rankfold into .venv
+
+train: .venv/.product ## Train and register a model on DATA, or on a demo table
+	@$(BIN)/rankfold train $(TABLE)
+
+score: .venv/.product ## Score DATA, or the demo batch, into OUTPUT
+	@$(BIN)/rankfold score --output "$$OUTPUT" $(TABLE)
+
+up: .venv/.product ## Run the schedules, Prefect's UI and MLflow's UI
+	@exec $(BIN)/rankfold up $(OPTIONS) $(ARGS)
+
+test: .venv/.dev ## Run the tests
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/.dev ## Check style, types and layers
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.dev ## Format the code
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: .venv/.bench ## Time Rankfold beside its peers
+	$(BIN)/python -m benchmarks $(ARGS)
+
+kills: .venv/.dev ## Kill training and scoring fifty times, and check that nothing is lost
+	$(BIN)/pytest tests/operations/test_kills.py --kills 50 $(ARGS)
+
+pins: $(BIN)/uv ## Bring constraints.txt in line with pyproject.toml (ARGS=--upgrade for the newest)
+	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --all-extras \
+		--group dev --group bench --no-header --no-annotate -o constraints.txt $(ARGS)
+
+$(BIN)/uv:
+	@echo "Setting up .venv (once)" >&2
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
+
+.venv/.dev: EXTRAS = --extra dask --group dev
+.venv/.bench: EXTRAS = --extra dask --group bench
+.venv/.product .venv/.dev .venv/.bench: pyproject.toml constraints.txt | $(BIN)/uv
+	@$(INSTALL) -e . -r pyproject.toml $(EXTRAS)
+	@$(BIN)/python -m compileall -q src
+	@touch $@

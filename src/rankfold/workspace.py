@@ -1,0 +1,128 @@
+"""The project's `.rankfold/` folder: what the processes on this machine know of each other.
+
+Nothing in it is needed to use a model. Locks are held by the operating system, so a process that
+is killed releases its own.
+"""
+
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+
+def state_folder(*parts: str) -> Path:
+    root = Path(".rankfold").resolve()
+    folder = root.joinpath(*parts)
+    folder.mkdir(parents=True, exist_ok=True)
+    ignore = root / ".gitignore"
+    if not ignore.exists():
+        ignore.write_text("*\n")
+    return folder
+
+
+def lock(name: str) -> FileLock:
+    return FileLock(state_folder("locks") / f"{name}.lock")
+
+
+@contextmanager
+def if_free(candidate: FileLock) -> Iterator[bool]:
+    """Hold the lock unless someone else does, and say which."""
+    try:
+        candidate.acquire(blocking=False)
+    except Timeout:
+        yield False
+        return
+    try:
+        yield True
+    finally:
+        candidate.release()
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Marks work as under way. Its tag is on each record that the work opens."""
+
+    scratch: Path
+
+    @property
+    def tag(self) -> str:
+        return f"process-{self.scratch.name}"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.scratch.with_suffix(".lock")
+
+
+_current_claim: ContextVar[Claim | None] = ContextVar("claim", default=None)
+
+
+@contextmanager
+def claim() -> Iterator[Claim]:
+    """The claim of the work under way, or else a new one.
+
+    It outlives work that does not end well, for the next run to find with `abandoned_claims`.
+    """
+    if current := _current_claim.get():
+        yield current
+        return
+    new = Claim(state_folder("running") / uuid4().hex[:12])
+    with FileLock(new.lock_file):
+        new.scratch.mkdir()
+        token = _current_claim.set(new)
+        try:
+            yield new
+        finally:
+            _current_claim.reset(token)
+        shutil.rmtree(new.scratch)
+    new.lock_file.unlink(missing_ok=True)
+
+
+def abandoned_claims() -> Iterator[Claim]:
+    """Claims whose work has ended badly. Each is removed once the caller has dealt with it."""
+    for found in [Claim(path) for path in state_folder("running").iterdir() if path.is_dir()]:
+        with if_free(FileLock(found.lock_file)) as free:
+            if free and found.scratch.exists():
+                yield found
+                shutil.rmtree(found.scratch)
+        if free:
+            found.lock_file.unlink(missing_ok=True)
+
+
+def create_database(path: Path, library: str, migrate: Callable[[Path], None]) -> None:
+    """Make sure that `path` is a whole SQLite database of `library`, whoever else is trying.
+
+    Migrating an empty database takes seconds, so the result is cached for the user's next project.
+    """
+    if path.exists():
+        return
+    cache = user_cache_path("rankfold")
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+    except OSError:  # a service account may have no home
+        cache = state_folder()
+    empty = cache / f"empty-{library}-{version(library)}.db"
+    with FileLock(empty.with_suffix(".lock")):
+        if not empty.exists():
+            with TemporaryDirectory(dir=cache, ignore_cleanup_errors=True) as folder:
+                migrate(Path(folder, "empty.db"))
+                _copy_database(Path(folder, "empty.db"), empty)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            _copy_database(empty, path)
+
+
+def _copy_database(source: Path, target: Path) -> None:
+    partial = target.with_suffix(".partial")
+    partial.unlink(missing_ok=True)
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(partial)) as new:
+        old.backup(new)
+    partial.replace(target)
