@@ -1,40 +1,42 @@
 """One map-and-merge: on joblib threads here, or on a Dask cluster."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache, partial, reduce
-from typing import Protocol, TypeVar
+from typing import Any
 
 from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import ThreadpoolController
 
-from rankfold.core.chunks import Chunk, Summary
+from rankfold.core.chunks import Chunk, Engine, Item, Merge, Summary
 from rankfold.core.scoring.cells import Matrix, stored_cells
 from rankfold.errors import ConfigError, RankfoldError
 
-Item = TypeVar("Item")
-Merge = Callable[[Summary, Summary], Summary]
+__all__ = [
+    "ArrayTable",
+    "Cluster",
+    "Engine",
+    "Partition",
+    "PartitionedTable",
+    "Progress",
+    "Threads",
+    "no_progress",
+]
+
 Progress = Callable[[str, int, int], None]
 """Told the label of a pass, how many of its items are done, and how many there are."""
 Partition = Callable[[], Iterable[Chunk]]
 """Reads one worker's share of a table. It must pickle, to reach a cluster."""
 
 _CHUNK_CELLS = 8_000_000
+_CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.05
 
 
 def no_progress(label: str, done: int, total: int) -> None:
     """Report nothing."""
-
-
-class Engine(Protocol):
-    def map_merge(
-        self,
-        function: Callable[[Item], Summary],
-        items: Sequence[Item],
-        merge: Merge[Summary],
-        label: str,
-    ) -> Summary:
-        """Apply `function` to each item and merge the results in order."""
 
 
 @cache
@@ -83,7 +85,53 @@ class Cluster:
         merge: Merge[Summary],
         label: str,
     ) -> Summary:
-        raise NotImplementedError
+        with self._connect() as client:
+            # As a task's result, the function (it may hold a model) travels once to each worker
+            # and can be made again. Scattered data would die with the workers that held it.
+            shared = client.submit(partial(_itself, function), pure=False)
+            level = [client.submit(partial(_apply, item), shared, pure=False) for item in items]
+            finished: set[str] = set()
+            for future in level:
+                future.add_done_callback(lambda done: finished.add(done.key))
+            while len(level) > 1:
+                pairs = [
+                    client.submit(partial(_merge_copy, merge), *pair, pure=False)
+                    for pair in zip(level[::2], level[1::2], strict=False)
+                ]
+                level = pairs + level[2 * len(pairs) :]
+            while not level[0].done():
+                self.progress(label, len(finished), len(items))
+                time.sleep(_POLL_SECONDS)
+            self.progress(label, len(items), len(items))
+            result: Summary = level[0].result()
+            return result
+
+    def _connect(self) -> Any:
+        try:
+            from distributed import Client
+        except ImportError as error:
+            raise ConfigError(
+                "A Dask scheduler is set, but Dask is not installed. "
+                "Install Rankfold with its `dask` extra."
+            ) from error
+        connect: Any = Client
+        try:
+            return connect(self.address, set_as_default=False, timeout=_CONNECT_SECONDS)
+        except OSError as error:
+            raise RankfoldError(f"No Dask scheduler answers at {self.address}.") from error
+
+
+def _itself(value: Item) -> Item:
+    return value
+
+
+def _apply(item: Item, function: Callable[[Item], Summary]) -> Summary:
+    return function(item)
+
+
+def _merge_copy(merge: Merge[Summary], first: Summary, second: Summary) -> Summary:
+    # After a worker dies Dask may run a merge again, so its inputs must stay as they were.
+    return merge(deepcopy(first), second)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """A table as the numerics see it: a re-readable sequence of chunks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from rankfold.core.scoring.cells import Matrix
 
+Item = TypeVar("Item")
 Summary = TypeVar("Summary")
+Merge = Callable[[Summary, Summary], Summary]
+"""Joins two summaries, the earlier rows first. It may reuse its first argument."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,21 @@ class Chunk:
     values: Matrix
 
 
+class Engine(Protocol):
+    def map_merge(
+        self,
+        function: Callable[[Item], Summary],
+        items: Sequence[Item],
+        merge: Merge[Summary],
+        label: str,
+    ) -> Summary:
+        """Apply `function` to each item and merge the results in order."""
+
+
 class Table(Protocol):
+    @property
+    def engine(self) -> Engine: ...
+
     @property
     def shape(self) -> tuple[int, int]: ...
 
@@ -30,12 +47,6 @@ class Table(Protocol):
         """Bytes of rows that may be gathered in one place, if the table is not resident."""
 
     def map_merge(
-        self,
-        summarise: Callable[[Chunk], Summary],
-        merge: Callable[[Summary, Summary], Summary],
-        label: str,
+        self, summarise: Callable[[Chunk], Summary], merge: Merge[Summary], label: str
     ) -> Summary:
-        """Summarise every chunk and merge the summaries in row order.
-
-        `merge` may reuse its first argument. `label` names the pass in progress messages.
-        """
+        """Summarise every chunk and merge the results. `label` names the pass for progress."""

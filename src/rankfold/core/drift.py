@@ -1,0 +1,208 @@
+"""One verdict on a batch: has it left the model behind?
+
+A signal drifts only when its change is both too large for chance at this batch size and large
+enough to matter. Its limit joins those two in quadrature.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import betaincinv
+
+from rankfold.core.baseline import COLUMN_SIGNALS, Baseline, Readings
+from rankfold.core.calibration import READ_ROWS, rows_to_read
+from rankfold.core.folds import likeness_of
+from rankfold.core.sample import Sample
+from rankfold.core.scoring.cells import Array
+from rankfold.core.scoring.model import Model
+from rankfold.core.taming import CLIP
+
+_CHANCE = 0.002
+"""The most that chance alone may trip each signal."""
+_MATTERS = 0.2
+"""In standard deviations, for a column or a component."""
+_MISSING_MATTERS = 0.05
+_ERROR_MATTERS = 0.25
+_ALARMS_MATTER = 2.5
+"""Times the usual rate."""
+_TURN_MATTERS = np.tan(np.radians(10))
+_READ_CELLS = 2_000_000
+_WATCHED_COMPONENTS = 50
+
+
+@dataclass(frozen=True)
+class Signal:
+    name: str
+    value: float
+    limit: float
+    drifted: bool
+
+
+@dataclass(frozen=True)
+class ColumnDrift:
+    column: str
+    signal: str
+    value: float
+    limit: float
+
+
+@dataclass(frozen=True)
+class Drift:
+    drifted: bool
+    signals: tuple[Signal, ...]
+    columns: tuple[ColumnDrift, ...]
+    """Those past a limit, worst first, each with its worst signal."""
+    column_ratios: Array = field(repr=False)
+    """Per column: its worst value over that value's limit."""
+
+
+@dataclass(frozen=True)
+class _Chance:
+    """The variance of a batch mean less a training mean, as a share of one row's variance."""
+
+    batch: Array
+    training: Array
+
+    def bound(self, deviation: Array | float, reach: float, tests: int) -> Array:
+        """Bernstein's bound, which also holds for rare events in small batches."""
+        surprise = np.log(tests / _CHANCE) - 1
+        share = self.batch + self.training
+        skew = np.minimum(reach * surprise * share / 3, reach)
+        result: Array = skew + np.sqrt(skew**2 + 2 * surprise * share * np.square(deviation))
+        return result
+
+    def typical(self) -> "_Chance":
+        """For quantities of a whole row, which follow the slower of its columns."""
+        return _Chance(np.quantile(self.batch[0], 0.9), np.quantile(self.training[0], 0.9))
+
+
+def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Drift:
+    """`alarms` is the count in the whole batch, of which `sample` is drawn."""
+    values = sample.values[rows_to_read(len(sample.positions), len(model.columns), _READ_CELLS)]
+    readings = Readings.of(values, model.units, model.gaussian, baseline.column_deviation)
+    runs = readings.runs(1)
+    observed = runs.counts[:, 0]
+    inflation, uncertainty = baseline.inflation, baseline.uncertainty
+    if _is_shuffled(model, baseline, sample):
+        inflation, uncertainty = (
+            np.ones_like(inflation),
+            np.minimum(uncertainty, 1 / min(baseline.rows, READ_ROWS)),
+        )
+    batch = np.maximum(1 / np.maximum(observed, 1), inflation / sample.table_rows).clip(0, 1)
+    chance = _Chance(batch, uncertainty)
+
+    change = np.where(observed > 0, runs.means() - baseline.means, 0)
+    sizes, limits = _column_signals(baseline, change, chance)
+    ratios = sizes / limits
+    worst = ratios.argmax(axis=1)
+    signals = [
+        _alarm_rate(baseline, alarms, sample.table_rows, chance),
+        _reconstruction(baseline, readings, chance),
+        *_component_signals(model, readings, chance),
+        *(
+            _signal(name, sizes[index, worst[index]], limits[index, worst[index]])
+            for index, name in enumerate(COLUMN_SIGNALS)
+        ),
+    ]
+    return _verdict(model, signals, sizes, limits, model.moved_constants(values).mean(axis=0))
+
+
+def _signal(name: str, value: float | Array, limit: float | Array) -> Signal:
+    return Signal(name, float(value), float(limit), bool(value > limit))
+
+
+def _is_shuffled(model: Model, baseline: Baseline, sample: Sample) -> bool:
+    """Training rows resembled their neighbours, and these do not: that order was only a sorting."""
+    if baseline.likeness < 0.1 or sample.stretch.shape[0] < 100:
+        return False
+    return bool(likeness_of(sample.stretch, model.units).mean() < baseline.likeness / 5)
+
+
+def _column_signals(baseline: Baseline, change: Array, chance: _Chance) -> tuple[Array, Array]:
+    """Sizes and limits, (signals, columns): in standard deviations, but the last in shares."""
+    deviations = np.maximum(baseline.deviations, 0.05)
+    limits = np.hypot(_MATTERS, chance.bound(deviations, CLIP, change.size) / deviations)
+    sizes = change / deviations
+    missing = _Chance(chance.batch[-1], chance.training[-1])
+    limits[-1] = np.hypot(_MISSING_MATTERS, missing.bound(baseline.deviations[-1], 1, change.size))
+    sizes[-1] = change[-1]
+    # Closer relations and fewer gaps are no cause for concern.
+    return np.vstack([np.abs(sizes[:2]), np.maximum(sizes[2:], 0)]), limits
+
+
+def _alarm_rate(baseline: Baseline, alarms: int, rows: int, chance: _Chance) -> Signal:
+    typical = chance.typical()
+    usual = baseline.alarm_rate
+    doubt = 3 * np.sqrt(usual * typical.training) + 3 * typical.training
+    plausible = min(usual + max((_ALARMS_MATTER - 1) * baseline.false_alarm_rate, doubt), 0.999)
+    worth = max(1 / typical.batch, rows / np.quantile(baseline.inflation[0], 0.9))
+    limit = betaincinv(plausible * worth + 1, (1 - plausible) * worth, 1 - _CHANCE)
+    return _signal("alarm rate", alarms / rows, limit)
+
+
+def _reconstruction(baseline: Baseline, readings: Readings, chance: _Chance) -> Signal:
+    """The error of predicting each cell from the others, as a multiple of that in training."""
+    usual = max(baseline.error, 1e-12)
+    spread = baseline.error_deviation / usual
+    bound = chance.typical().bound(spread, 5 * spread, 1)
+    return _signal(
+        "reconstruction error", readings.error.mean() / usual, 1 + np.hypot(_ERROR_MATTERS, bound)
+    )
+
+
+def _component_signals(model: Model, readings: Readings, chance: _Chance) -> list[Signal]:
+    projection, typical = model.projection, chance.typical()
+    all_scores = projection.scores(readings.deviations)
+    watched = slice(_WATCHED_COMPONENTS)
+    scores = (all_scores * projection.inverse_deviations)[:, watched]
+    k, rows = scores.shape[1], len(scores)
+    slowest = _Chance(chance.batch[0].max(), chance.training[0].max())
+    shift = np.abs(scores.clip(-CLIP, CLIP).mean(axis=0)).max()
+    shift_limit = np.hypot(_MATTERS, slowest.bound(1, CLIP, k))
+
+    # Regressing the residuals on a component's scores gives the tangent of the angle it turned.
+    residuals = (readings.deviations - projection.mean) * projection.weights
+    residuals -= all_scores @ projection.axes.T
+    slopes = np.linalg.norm(residuals.T @ scores, axis=0) / rows
+    noise = np.einsum("ij,ij->i", residuals, residuals) @ np.square(scores) / rows
+    units = projection.inverse_deviations[watched] / np.maximum(np.square(scores).mean(axis=0), 1)
+    tangents = slopes * units
+    bounds = np.hypot(
+        _TURN_MATTERS, 4 * units * np.sqrt(noise * (typical.batch + typical.training))
+    )
+    worst = np.argmax(tangents / bounds)
+    turn, turn_limit = np.degrees(np.arctan([tangents[worst], bounds[worst]]))
+    return [_signal("score shift", shift, shift_limit), _signal("rotation", turn, turn_limit)]
+
+
+def _verdict(
+    model: Model, signals: list[Signal], sizes: Array, limits: Array, moved: Array
+) -> Drift:
+    ratios = sizes / limits
+    names = np.array(model.columns)
+    used, signal = names[model.used], ratios.argmax(axis=0)
+    # A column that drifts disturbs its neighbours' relations, but trips more signals than they do.
+    order = np.argsort(-(np.log1p(ratios) * (ratios > 1)).sum(axis=0), kind="stable")
+    columns = [
+        ColumnDrift(
+            str(used[at]),
+            COLUMN_SIGNALS[signal[at]],
+            float(sizes[signal[at], at]),
+            float(limits[signal[at], at]),
+        )
+        for at in order[: np.count_nonzero(ratios.max(axis=0) > 1)]
+    ]
+    column_ratios = model.widen(ratios.max(axis=0))
+    if len(moved):
+        # One stray row is a row alarm. A constant has drifted when many rows leave it.
+        limit = max(signals[0].limit, _MISSING_MATTERS)
+        signals.append(_signal("constant moved", moved.max(), limit))
+        column_ratios[model.constant_columns] = moved / limit
+        columns[:0] = [
+            ColumnDrift(
+                str(names[model.constant_columns[at]]), "constant moved", float(moved[at]), limit
+            )
+            for at in np.argsort(-moved)[: np.count_nonzero(moved > limit)]
+        ]
+    drifted = any(signal.drifted for signal in signals)
+    return Drift(drifted, tuple(signals), tuple(columns), column_ratios)

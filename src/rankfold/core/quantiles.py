@@ -1,0 +1,198 @@
+"""Column quantiles: exact for rows in memory, and from mergeable counts for the rest."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from rankfold.core.chunks import Chunk, Engine, Table
+from rankfold.core.scoring.cells import Array, Matrix, is_sparse
+
+QUARTILES = np.array([0.25, 0.5, 0.75])
+RANK_ERROR = 0.001
+_TILE_ROWS = 1024
+_TILE_COLUMNS = 16
+_BUFFER_BYTES = 64 * 2**20
+_NEAR = np.linspace(-0.04, 0.04, 161)
+_REFINEMENTS = 3
+
+
+@dataclass(frozen=True)
+class SortedColumns:
+    """The observed values of each column in order, one column after another."""
+
+    values: Array
+    starts: Array
+    stored: Array
+    zeros: Array
+    """Zeros that a sparse matrix leaves unstored. They rank after a column's `negatives`."""
+    negatives: Array
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "SortedColumns":
+        rows, width = matrix.shape
+        none = np.zeros(width, dtype=np.intp)
+        if not is_sparse(matrix):
+            columns = _transposed(matrix)
+            columns.sort(axis=1)  # gaps go last
+            stored = np.full(width, rows)
+            gapped = np.isnan(columns[:, -1])
+            stored[gapped] -= np.isnan(columns[gapped]).sum(axis=1)
+            return cls(columns.ravel(), np.arange(width) * rows, stored, none, none)
+        count = partial(np.bincount, minlength=width)
+        cells, index = matrix.data, matrix.indices
+        sizes = count(index)
+        ordered = np.append(cells[np.lexsort((cells, index))], 0)
+        starts, stored = np.cumsum(sizes) - sizes, count(index[~np.isnan(cells)])
+        return cls(ordered, starts, stored, rows - sizes, count(index[cells < 0]))
+
+    @property
+    def observed(self) -> Array:
+        result: Array = self.stored + self.zeros
+        return result
+
+    def quantiles(self, shares: Array) -> Array:
+        """(shares, columns), interpolated as NumPy does. Shares may differ by column."""
+        last = np.maximum(self.observed - 1, 0)
+        ranks = shares.reshape(len(shares), -1) * last
+        below = ranks.astype(np.intp)
+        low, high = self._ranked(below), self._ranked(np.minimum(below + 1, last))
+        with np.errstate(invalid="ignore"):  # infinity is refused later, by name
+            return np.where(self.observed > 0, low + (high - low) * (ranks - below), np.nan)
+
+    def extent(self) -> Array:
+        ends = np.stack([0 * self.observed, np.maximum(self.observed - 1, 0)])
+        return np.where(self.observed > 0, self._ranked(ends), np.nan)
+
+    def without_zeros(self) -> "SortedColumns":
+        return replace(self, zeros=0 * self.zeros)
+
+    def count_below(self, edges: Array) -> Array:
+        """Cells below each of a column's ascending edges; a repeated edge counts its equals too."""
+        counts = np.empty(edges.shape)
+        bounds = edges.copy()
+        repeated = edges[:, 1:] == edges[:, :-1]
+        bounds[:, 1:][repeated] = np.nextafter(edges[:, 1:][repeated], np.inf)
+        for column, (start, size) in enumerate(zip(self.starts, self.stored, strict=True)):
+            counts[column] = self.values[start : start + size].searchsorted(bounds[column])
+        counts += self.zeros[:, None] * (bounds > 0)
+        return counts
+
+    def _ranked(self, ranks: Array) -> Array:
+        past_negatives = ranks >= self.negatives
+        is_zero = past_negatives & (ranks < self.negatives + self.zeros)
+        at = np.maximum(self.starts + ranks - past_negatives * self.zeros, 0)
+        return np.where(is_zero, 0, self.values[at].astype(np.float64))
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """How many cells of each column lie below fixed edges. Counts add up in any order."""
+
+    edges: Array
+    """(columns, edges), ascending."""
+    below: Array
+    observed: Array
+
+    @classmethod
+    def count(cls, edges: Array, values: Matrix) -> "Ranks":
+        columns = SortedColumns.of(values)
+        return cls(edges, columns.count_below(edges), columns.observed.astype(np.float64))
+
+    def __add__(self, other: "Ranks") -> "Ranks":
+        return Ranks(self.edges, self.below + other.below, self.observed + other.observed)
+
+    def __mul__(self, weight: float) -> "Ranks":
+        return Ranks(self.edges, self.below * weight, self.observed * weight)
+
+    def quartiles(self) -> Array:
+        (low, high), (before, after) = self._brackets()
+        wanted = QUARTILES[:, None] * self.observed
+        share = (wanted - before) / np.maximum(after - before, np.finfo(float).tiny)
+        result: Array = low + (high - low) * share.clip(0, 1)
+        return result
+
+    def finer_edges(self) -> Array | None:
+        """Edges for another count, if a quartile is not yet within `RANK_ERROR`."""
+        (low, high), (before, after) = self._brackets()
+        if ((after - before <= RANK_ERROR * self.observed + 1) | (low == high)).all():
+            return None
+        return _doubled(np.linspace(low, high, len(_NEAR)).reshape(-1, len(self.edges)))
+
+    def _brackets(self) -> tuple[Array, Array]:
+        """The edges on both sides of each quartile and their counts, each (2, 3, columns)."""
+        wanted = QUARTILES[:, None, None] * self.observed[:, None]
+        after = (self.below < wanted).sum(axis=2).clip(1, self.edges.shape[1] - 1)
+        at = np.arange(len(self.edges)), np.stack([after - 1, after])
+        return self.edges[at], self.below[at]
+
+
+def edges_near_quartiles(sample: SortedColumns, extent: Array) -> Array:
+    """Edges that crowd where the sample puts the quartiles, and span the whole table."""
+    near = sample.quantiles((QUARTILES[:, None] + _NEAR).ravel())
+    return _doubled(np.nan_to_num(np.vstack([extent, near])))
+
+
+def streamed_quartiles(table: Table, ranks: Ranks) -> Array:
+    """Quartiles from counts, counting again in the rare case that the sample misled."""
+    for _ in range(_REFINEMENTS):
+        edges = ranks.finer_edges()
+        if edges is None:
+            break
+        ranks = table.map_merge(partial(_count_chunk, edges), add, "Refining quartiles")
+    return ranks.quartiles()
+
+
+def exact_quartiles(values: Matrix, engine: Engine) -> Array:
+    """(3, columns), by selection and not by sorting."""
+    if is_sparse(values):
+        return SortedColumns.of(values).quantiles(QUARTILES)
+    rows, width = values.shape
+    step = int(np.clip(_BUFFER_BYTES // (rows * values.itemsize), 1, _TILE_COLUMNS))
+
+    def of_columns(start: int) -> list[list[float]]:
+        return [_select(column) for column in _transposed(values[:, start : start + step])]
+
+    return np.array(engine.map_merge(of_columns, range(0, width, step), add, "Quartiles")).T
+
+
+def _select(column: Array) -> list[float]:
+    gaps = np.isnan(column)
+    count = len(column) - np.count_nonzero(gaps)
+    if not count:
+        return [np.nan] * 3
+    if count < len(column):
+        column[gaps] = np.inf
+    ranks = QUARTILES * (count - 1)
+    first, middle, third = ranks.astype(int)
+    # One rank per call, because only then does NumPy use its vector kernel.
+    column.partition(middle)
+    column[:middle].partition(first)
+    column[middle + 1 :].partition(third - middle - 1)
+    quartiles = []
+    for rank, end in zip(ranks, (middle + 1, third + 1, len(column)), strict=True):
+        at = int(rank)
+        low = float(column[at])
+        high = float(column[at + 1 : end].min()) if rank > at else low
+        quartiles.append(low + (high - low) * (rank - at))
+    return quartiles
+
+
+def _transposed(values: Array) -> Array:
+    """A copy with contiguous columns, made in tiles that fit the cache."""
+    columns = np.empty(values.shape[::-1], dtype=values.dtype)
+    by_column = values.strides[0] < values.strides[1]
+    step = len(values) if by_column else max(64, _TILE_ROWS * _TILE_COLUMNS // values.shape[1])
+    for start in range(0, len(values), step):
+        columns[:, start : start + step] = values[start : start + step].T
+    return columns
+
+
+def _doubled(edges: Array) -> Array:
+    # Each edge twice, so that cells equal to it are counted apart and ties come out exact.
+    return np.repeat(np.sort(edges.T, axis=1), 2, axis=1)
+
+
+def _count_chunk(edges: Array, chunk: Chunk) -> Ranks:
+    return Ranks.count(edges, chunk.values)

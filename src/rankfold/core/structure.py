@@ -1,0 +1,137 @@
+"""How many components the columns share, judged on their correlations."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from rankfold.core.covariance import Moments
+from rankfold.core.cross_validation import Curves, cross_validate, standard_error
+from rankfold.core.decomposition import SMALL, decompose
+from rankfold.core.dependence import FIRST_COUNT, correlation_weights
+from rankfold.core.measuring import Measured
+from rankfold.core.scoring.cells import Array
+
+_VECTOR_CELLS = 6_400_000
+_TRACY_WIDOM_95 = 0.98
+_FALSE_LINK = 0.001
+_PLAIN_CORRELATION = 0.8
+
+
+@dataclass(frozen=True)
+class Structure:
+    curves: Curves
+    by_error: int
+    """The k that the held-out error curve gives."""
+    parallel: int | None
+    """Eigenvalues above the largest that unrelated columns would give; None if all seen are."""
+    confirmed: int
+    """Leading components that held-out rows confirm."""
+    without_loners: int = 0
+    """The k needed for what shows once columns that share nothing are set aside."""
+
+    @property
+    def k(self) -> int:
+        return max(self.by_error, self.confirmed, self.without_loners)
+
+
+def most_components(rows: float, columns: int) -> int:
+    """How far a search goes. It is the full range unless the vectors alone would be huge."""
+    return int(min(columns, rows - 1, max(64, _VECTOR_CELLS // columns)))
+
+
+def find_structure(measured: Measured) -> Structure:
+    weights = correlation_weights(measured.folds.whole)
+    linked = _linked_columns(measured, weights)
+    loners = int(np.count_nonzero(weights) - linked.sum())
+    # Among many loners a chance component now and then passes the held-out test alone.
+    found, _ = _search(measured, weights, measured.correlations[1], strict=loners > 0)
+    if not loners or linked.sum() < 2:
+        return found
+    among_linked, values = _search(measured, weights * linked, 0, strict=False)
+    k = among_linked.k
+    # A loner is a component of its own, with eigenvalue 1, and comes before any weaker one.
+    stronger = int(np.count_nonzero(values[:k] >= 1))
+    if stronger < k:
+        k = k + loners if loners <= linked.sum() else stronger
+    return replace(found, without_loners=k)
+
+
+def parallel_count(measured: Measured) -> int:
+    """Parallel analysis alone, searched as far as it needs."""
+    whole = measured.folds.whole
+    weights = correlation_weights(whole)
+    most = most_components(whole.rows, len(weights))
+    values = decompose(whole, weights, most, measured.seed).values
+    return int(np.count_nonzero(values > _noise_edge(measured, int(np.count_nonzero(weights)))))
+
+
+def _search(
+    measured: Measured, weights: Array, depth: int, *, strict: bool
+) -> tuple[Structure, Array]:
+    folds, active = measured.folds, int(np.count_nonzero(weights))
+    most = max(1, min(most_components(folds.whole.rows, len(weights)), active - 1))
+    spectrum, usual_depth = measured.correlations
+    count = most if len(weights) <= SMALL else min(most, max(FIRST_COUNT, usual_depth * 5 // 4))
+    edge = _noise_edge(measured, active)
+    while True:
+        curves = cross_validate(folds, weights, count, depth, measured.seed)
+        if not depth or len(spectrum.values) < count:
+            spectrum = decompose(folds.whole, weights, count, measured.seed, rough=True)
+        above = spectrum.values > edge
+        confirmed = _confirmed(measured, curves, above, strict)
+        reach = max(curves.best(), confirmed)
+        if reach <= 0.8 * count or count == most:
+            parallel = None if above.all() and len(above) < most else int(above.sum())
+            return Structure(curves, curves.simplest(), parallel, confirmed), spectrum.values
+        count = min(2 * count, most)
+
+
+def _noise_edge(measured: Measured, columns: int) -> float:
+    """The 95th percentile of the largest correlation eigenvalue of unrelated columns.
+
+    It is what shuffling the columns estimates, here from Johnstone's (2001) approximation.
+    """
+    redundancy = measured.redundancy
+    inflation = float(redundancy.inflation(np.mean(redundancy.likeness**2)))
+    rows = max(measured.folds.whole.rows * measured.observed_share.mean() ** 2 / inflation, 2)
+    a, b = np.sqrt(rows - 1.5), np.sqrt(max(columns, 1) - 0.5)
+    return float((a + b) * (a + b + _TRACY_WIDOM_95 * np.cbrt(1 / a + 1 / b)) / (rows - 1))
+
+
+def _confirmed(measured: Measured, curves: Curves, above_edge: Array, strict: bool) -> int:
+    redundancy = measured.redundancy
+    paired = measured.observed_share.mean() ** 2
+    # Estimated gaps and copied rows carry what was learned into the held-out rows.
+    leaked = 1 - paired * (1 - redundancy.leaked)
+    gains = curves.gains - leaked * np.maximum(curves.fitted_gains, 0)
+    least_error = np.sqrt(2 / (measured.folds.whole.rows * redundancy.distinct))
+    evidence = gains.mean(axis=0) / np.maximum(standard_error(gains), least_error)
+    holds = above_edge[: len(evidence)] & (evidence > 1)
+    holds |= evidence > (5 if strict else 3)
+    return int(np.argmin(np.append(holds, False)))
+
+
+def _linked_columns(measured: Measured, weights: Array) -> Array:
+    """Columns that correlate beyond chance with some other one, or with the others in sum."""
+    whole, redundancy = measured.folds.whole, measured.redundancy
+    width = len(weights)
+    if not isinstance(whole, Moments) or width < 2:
+        return weights > 0
+    observed = measured.observed_share
+    squared = np.square(whole.matrix(weights))
+    np.fill_diagonal(squared, 0)
+    plain = squared.max(axis=1) > _PLAIN_CORRELATION**2
+    squared *= observed * whole.rows
+    squared *= observed[:, None]
+    likeness = redundancy.likeness
+    alike = np.flatnonzero(likeness)
+    independent = redundancy.inflation(np.zeros(()))
+    squared /= independent
+    squared[np.ix_(alike, alike)] *= independent / redundancy.inflation(
+        np.outer(likeness[alike], likeness[alike])
+    )
+    pair = squared.max(axis=1) > chdtri(1, 2 * _FALSE_LINK / width**2)
+    crowd = squared.sum(axis=1) > chdtri(width - 1, _FALSE_LINK / width)
+    result: Array = pair | crowd | (plain & (whole.rows >= 30))
+    return result
