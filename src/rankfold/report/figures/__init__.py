@@ -1,0 +1,1 @@
+"""Figures as plain specifications for plotly.js. Plotly's Python side is never imported."""
