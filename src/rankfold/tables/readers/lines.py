@@ -1,0 +1,84 @@
+"""A text file as blocks of whole lines in UTF-8, and what libraries can tell of its dialect."""
+
+import codecs
+from collections.abc import Generator, Sequence
+
+import pyarrow as pa
+
+from rankfold.errors import DataError
+from rankfold.tables import limits
+from rankfold.tables.files import File
+
+# Among more candidates, a few accents in a sea of digits are often given to the wrong one.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp949")
+_ENCODING_SAMPLE = 2**20
+_DIALECT_SAMPLE = 4000
+
+
+def find_encoding(file: File) -> str:
+    import chardet
+
+    with file.open() as stream:
+        head = stream.read(_ENCODING_SAMPLE)
+    found = chardet.detect(head, max_bytes=_ENCODING_SAMPLE, include_encodings=_ENCODINGS)
+    if found["encoding"] is None:
+        raise DataError(
+            "It is not text. If it is Parquet, Excel or another kind of table, "
+            "give it that extension or set input.format."
+        )
+    name = codecs.lookup(found["encoding"]).name
+    return "utf-8" if name in ("ascii", "utf-8-sig") else name
+
+
+def find_delimiter(lines: Sequence[str]) -> str:
+    import clevercsv
+
+    # The lines at the top may be titles, and the library is slow on a large sample.
+    sample = ""
+    for line in reversed([line for line in lines[:60] if line.strip()][-20:]):
+        sample = f"{line[:_DIALECT_SAMPLE].strip(' ' + chr(13) + chr(10))}\n{sample}"
+        if len(sample) > _DIALECT_SAMPLE:
+            break
+    if not sample:
+        raise DataError("It is empty.")
+    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "])
+    if dialect is None:
+        raise DataError("What separates its fields is unclear. Set input.delimiter.")
+    return str(dialect.delimiter or ",")
+
+
+def blocks_of(file: File, encoding: str, size: int, skip: int = 0) -> Generator[bytes, None, None]:
+    """Blocks of about `size` bytes, after the first `skip`. None ends inside a row."""
+    with file.open() as raw:
+        stream = pa.transcoding_input_stream(pa.PythonFile(raw, "r"), encoding, "utf-8")
+        rest = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
+        stream.read(max(0, skip - len(rest)))
+        rest = rest[skip:]
+        while fresh := stream.read(max(size, len(rest))):
+            block = rest + fresh
+            end = _last_row_end(block)
+            if len(block) - end > limits.LINE_BYTES:
+                raise DataError(
+                    f"It has a line of more than {limits.LINE_BYTES >> 20} MB, which is the limit."
+                )
+            rest = block[end:]
+            if end:
+                yield block[:end]
+        if rest:
+            yield rest
+
+
+def _last_row_end(block: bytes) -> int:
+    """Where the last line ends that is not inside quotes, or 0."""
+    newline = b"\n" if b"\n" in block else b"\r"
+    last = end = block.rfind(newline) + 1
+    if b'"' not in block:
+        return last
+    quotes = block.count(b'"', 0, end)
+    while quotes % 2:
+        if last - end > 2**16:
+            return last  # No cell is that long, so the odd quote is an inch sign or the like.
+        before = block.rfind(newline, 0, end - 1) + 1
+        quotes -= block.count(b'"', before, end)
+        end = before
+    return end

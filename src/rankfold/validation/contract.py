@@ -1,0 +1,101 @@
+"""What a batch must look like, stored with a model as a Great Expectations suite.
+
+The suite is about a profile with one row for each feature, and not about the rows themselves,
+so that its cost does not grow with the table's width or length.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import great_expectations.expectations as gxe
+import numpy as np
+
+from rankfold.config.validation import ExpectationSettings
+from rankfold.tables.dataset import Dataset
+from rankfold.tables.roles import Layout
+from rankfold.validation.runner import suite_of
+
+_SHORT_GAP = 4
+"""A column may always be empty for this many rows, so that one row with a gap can be scored."""
+_MORE_MISSING = 0.2
+_LARGEST = 1e300
+
+
+@dataclass(frozen=True)
+class Contract:
+    layout: Layout
+    bounds: Mapping[str, list[Any]]
+    """Columns of the profile that training fixed, each with one entry for each feature."""
+    rules: Sequence[Mapping[str, Any]]
+    """The suite's expectations. Each is named by the `rule` in its meta."""
+    expectations: tuple[ExpectationSettings, ...] = ()
+    """The user's own, which are about the rows."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, expectations: tuple[ExpectationSettings, ...]) -> "Contract":
+        profile = dataset.profile
+        filled = profile.low <= profile.high
+        low, high = np.where(filled, [profile.low, profile.high], 0).clip(-_LARGEST, _LARGEST)
+        share = profile.gaps.count / profile.rows
+        bounds = {
+            "may_be_absent": (low == high).astype(int),
+            "longest_gap": np.maximum(profile.gaps.longest, _SHORT_GAP),
+            "greatest_missing_share": np.minimum(share + _MORE_MISSING, 1).round(4),
+            "plausible_low": low - (high - low),
+            "plausible_high": high + (high - low),
+        }
+        rules = [rule.configuration.to_json_dict() for rule in _rules()]
+        listed = {name: values.tolist() for name, values in bounds.items()}
+        return cls(dataset.layout, listed, rules, expectations)
+
+    def requiring(self, names: Iterable[str]) -> "Contract":
+        """The contract under which a batch needs only these features."""
+        required = set(names)
+        optional = [int(name not in required) for name in self.layout.features]
+        return replace(self, bounds={**self.bounds, "may_be_absent": optional})
+
+    def to_json(self) -> str:
+        suite = suite_of("rankfold contract", list(self.rules)).to_json_dict()
+        suite["meta"] |= {
+            "layout": asdict(self.layout),
+            "bounds": self.bounds,
+            "row_expectations": [each.model_dump(mode="json") for each in self.expectations],
+        }
+        return json.dumps(suite)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Contract":
+        suite = json.loads(text)
+        meta = suite["meta"]
+        layout: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in meta["layout"].items()
+        }
+        own = tuple(ExpectationSettings(**each) for each in meta["row_expectations"])
+        return cls(Layout(**layout), meta["bounds"], suite["expectations"], own)
+
+
+def _rules() -> list[Any]:
+    def never(fact: str, severity: Any = "critical") -> Any:
+        return gxe.ExpectColumnValuesToBeBetween(
+            column=fact, max_value=0, severity=severity, meta={"rule": fact}
+        )
+
+    def ordered(rule: str, lesser: str, greater: str, severity: Any) -> Any:
+        return gxe.ExpectColumnPairValuesAToBeGreaterThanB(
+            column_A=greater, column_B=lesser, or_equal=True, severity=severity, meta={"rule": rule}
+        )
+
+    return [
+        ordered("absent", "absent", "may_be_absent", "critical"),
+        never("not_numbers"),
+        ordered("gone_empty", "rows_if_empty", "longest_gap", "critical"),
+        never("ends_in_total"),
+        never("filled_by_code"),
+        never("holds_code", "warning"),
+        ordered("often_missing", "missing_share", "greatest_missing_share", "warning"),
+        ordered("too_low", "plausible_low", "low", "warning"),
+        ordered("too_high", "high", "plausible_high", "warning"),
+    ]

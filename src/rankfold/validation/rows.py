@@ -1,0 +1,125 @@
+"""The user's own expectations, which are about the table's rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import great_expectations.expectations as gxe
+import numpy as np
+import pandas as pd
+from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+from great_expectations.expectations.registry import list_registered_expectation_implementations
+
+from rankfold.config.validation import ExpectationSettings
+from rankfold.core.scoring.cells import Array, dense
+from rankfold.errors import ConfigError
+from rankfold.tables import names, numerals
+from rankfold.tables.blocks import as_type
+from rankfold.tables.dataset import Dataset
+from rankfold.validation import runner
+from rankfold.validation.result import Problem
+
+_COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
+
+
+@dataclass(frozen=True)
+class Failure:
+    problem: Problem
+    rows: Array
+    """The positions of the rows at fault. Empty if the expectation is about the whole."""
+
+
+def row_failures(dataset: Dataset, wanted: Sequence[ExpectationSettings]) -> list[Failure]:
+    if not wanted:
+        return []
+    present = [name for name in (*dataset.features, *dataset.carried) if name not in dataset.absent]
+    failures, expectations = [], []
+    for settings in wanted:
+        expectation = _build(settings, present)
+        if absent := [
+            name for name in _columns_of(settings.kwargs, present) if name not in present
+        ]:
+            problem = f"column is missing{names.suggestion(absent[0], present)}"
+            advice = "One of validation.expectations is about it."
+            rejects = settings.severity == "critical"
+            failures.append(
+                Failure(Problem(absent[0], problem, None, None, rejects, advice), np.empty(0, int))
+            )
+        else:
+            expectations.append(expectation)
+    if expectations:
+        results = runner.run(expectations, _frame(dataset, present, wanted))
+        failures += [_failure(result, present) for result in results]
+    return failures
+
+
+def _respelled(kwargs: dict[str, Any], present: Sequence[str]) -> dict[str, Any]:
+    def spelled(value: Any) -> Any:
+        if isinstance(value, list):
+            return [*map(spelled, value)]
+        return names.respell([names.tidy(str(value))], present)[0]
+
+    return {key: spelled(value) if key in _COLUMN_KEYS else value for key, value in kwargs.items()}
+
+
+def _columns_of(kwargs: dict[str, Any], present: Sequence[str]) -> list[str]:
+    values = [value for key, value in _respelled(kwargs, present).items() if key in _COLUMN_KEYS]
+    return [name for value in values for name in (value if isinstance(value, list) else [value])]
+
+
+def _build(settings: ExpectationSettings, present: Sequence[str]) -> Any:
+    known = list_registered_expectation_implementations(gxe.Expectation)
+    if settings.type not in known:
+        close = get_close_matches(settings.type, known, n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise ConfigError(f"validation.expectations: there is no {settings.type}.{hint}")
+    kwargs = _respelled(settings.kwargs, present)
+    try:
+        config = ExpectationConfiguration(settings.type, kwargs, severity=settings.severity)
+        return config.to_domain_obj()
+    except Exception as error:  # Great Expectations raises several unrelated classes.
+        cause = " ".join(str(error).split())
+        raise ConfigError(f"validation.expectations: {settings.type}: {cause}") from None
+
+
+def _frame(
+    dataset: Dataset, present: Sequence[str], wanted: Sequence[ExpectationSettings]
+) -> pd.DataFrame:
+    """Only the columns that the expectations name, but whole: uniqueness has no partial answer."""
+    named = {name for each in wanted for name in _columns_of(each.kwargs, present)}
+    conditions = " ".join(str(each.kwargs.get("row_condition", "")) for each in wanted)
+    named = {name for name in present if name in named or name in conditions}
+    numbers = [name for name in dataset.features if name in named]
+    columns: dict[str, Any] = {}
+    if numbers:
+        blocks = (block for part in dataset.parts for block in part.read(numbers, ()))
+        # Copied, since a view would keep all of its block's columns in memory.
+        values = np.concatenate([dense(block.values).copy() for block in blocks])
+        columns |= zip(numbers, np.where(np.isinf(values), np.nan, values).T, strict=True)
+    for name in named.intersection(dataset.carried):
+        cells = as_type(dataset.column(name), dataset.output_types[name]).to_pandas()
+        is_text = numerals.is_text(dataset.output_types[name])
+        columns[name] = cells.mask(cells.str.strip() == "") if is_text else cells
+    if any(each.type.startswith("expect_table_column") for each in wanted):
+        placeholder = pd.arrays.SparseArray(np.full(dataset.rows, np.nan))
+        columns = {name: columns.get(name, placeholder) for name in dataset.columns}
+    return pd.DataFrame(columns, index=pd.RangeIndex(dataset.rows))
+
+
+def _failure(result: Any, present: Sequence[str]) -> Failure:
+    config = result.expectation_config
+    stated = ", ".join(
+        f"{key}={value}"
+        for key, value in config.kwargs.items()
+        if key not in (*_COLUMN_KEYS, "batch_id")
+    )
+    problem = f"fails {config.type}" + (f" ({stated[:60]})" if stated else "")
+    if reason := runner.failure_of(result):
+        problem = f"{config.type} cannot be checked: {' '.join(reason.split())[:100]}"
+    elif "observed_value" in result.result:
+        problem += f": found {str(result.result['observed_value'])[:40]}"
+    rows = np.array(result.result.get("unexpected_index_list") or [], int)
+    count, first_row = (len(rows), int(rows.min()) + 1) if len(rows) else (None, None)
+    column = ", ".join(_columns_of(config.kwargs, present)) or "(table)"
+    return Failure(Problem(column, problem, count, first_row, config.severity == "critical"), rows)
