@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from rankfold.privacy import disable_telemetry
-from support import free_port, require
+from support import Output, free_port, require
 
 # Whatever the developer has configured, tests touch only stores and servers of their own.
 for name in list(os.environ):
@@ -65,3 +66,41 @@ def postgres_url():
             yield f"postgresql+psycopg://tester:{password}@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "stop", "--wait", "-m", "immediate")
+
+
+@pytest.fixture(scope="session")
+def prefect_api(tmp_path_factory):
+    """One real Prefect server for all the tests that are not about starting one."""
+    from rankfold.cli.servers import Child
+
+    with contextlib.chdir(tmp_path_factory.mktemp("prefect")):
+        server = Child("Prefect", "prefect_server")
+    with server:
+        yield f"{server.first_line()}/api"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty folder to work in."""
+    folder = tmp_path / "project"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def rankfold(project, prefect_api, monkeypatch, capsys):
+    """Runs the command in this process, which spares its imports, and checks its exit status."""
+    from rankfold.cli.main import run
+
+    monkeypatch.setenv("PREFECT_API_URL", prefect_api)
+
+    def command(*words, status=0):
+        capsys.readouterr()
+        found = run([str(word) for word in words])
+        out, err = capsys.readouterr()
+        assert found == status, err
+        assert "Traceback" not in err
+        return Output(out, err)
+
+    return command

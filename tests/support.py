@@ -1,10 +1,79 @@
 """Helpers that tests in any folder may import."""
 
+import json
 import os
 import socket
+import subprocess
+import sys
 import time
+from dataclasses import dataclass
+from pathlib import Path
 
+import httpx
+import numpy as np
+import pandas as pd
+import psutil
 import pytest
+
+PROGRAMS = Path(sys.executable).parent
+
+
+@dataclass
+class Output:
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def start(*words, **options):
+    """The installed command as a process of its own."""
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([PROGRAMS / "rankfold", *map(str, words)], **(streams | options))
+
+
+def finish(process, status=0):
+    out, err = process.communicate(timeout=600)
+    assert process.returncode == status, err
+    return Output(out, err)
+
+
+def processes_in(folder):
+    """Other processes that work in the folder."""
+    return [
+        process
+        for process in psutil.process_iter(["cwd"])
+        if process.info["cwd"] == str(folder) and process.pid != os.getpid()
+    ]
+
+
+def prefect_records(api, kind, **filters):
+    response = httpx.post(f"{api}/{kind}/filter", json=filters, trust_env=False, timeout=60)
+    return response.raise_for_status().json()
+
+
+def factor_table(seed=0, rows=600, strengths=(3.0, 2.0, 1.2), columns=12, structure=0):
+    """Hidden factors seen through noisy columns, with a label that depends on the factors.
+
+    Tables with the same `structure` are samples of one population.
+    """
+    k = len(strengths)
+    axes = np.linalg.qr(np.random.default_rng(structure).standard_normal((columns, k)))[0]
+    rng = np.random.default_rng([structure, seed])
+    factors = rng.standard_normal((rows, k))
+    values = factors * strengths @ axes.T + 0.2 * rng.standard_normal((rows, columns))
+    table = pd.DataFrame(values + 10, columns=[f"x{index}" for index in range(columns)])
+    return table.assign(label=np.where(factors[:, 0] + factors[:, 1] > 0, "up", "down"))
+
+
+def saved(table, name):
+    if str(name).endswith(".parquet"):
+        table.to_parquet(name, index=False)
+    else:
+        table.to_csv(name, index=False)
+    return name
 
 
 def require(present, reason):

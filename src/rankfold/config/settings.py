@@ -1,0 +1,63 @@
+"""Every setting, with its default."""
+
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from rankfold.config.input import InputSettings
+from rankfold.config.names import Reference, Source
+from rankfold.config.schedules import Inbox, Schedules, Section
+from rankfold.config.validation import ValidationSettings
+from rankfold.core.options import FitOptions
+
+
+class Promotion(Section):
+    automatic: bool = Field(True, description="If false, every later version waits for a person.")
+    after_drift: bool = Field(False, description="Also promote a retrain that drift set off.")
+    keep_axes: bool = Field(False, description="Keep the champion's k and rotate onto its axes.")
+    min_agreement: float = Field(
+        0.97, gt=0, le=1, description="Of each feature with the champion's; 1 is identical."
+    )
+    max_error_increase: float = Field(
+        0.02, ge=0, description="Of the error on held-out cells, as a share of the champion's."
+    )
+
+
+class Scoring(Section):
+    batch: str | None = Field(None, description="The batch's name; by default the file's.")
+    log_features: bool = Field(True, description="Keep a copy of the scored file in MLflow.")
+    fail_on_drift: bool = Field(False, description="Exit with status 4 if the batch has drifted.")
+
+
+class Settings(Section):
+    model: str = Field("rankfold", description="NAME, NAME@ALIAS or NAME/VERSION.")
+    data: Source | None = Field(None, description="The training table.")
+    groups: str | None = Field(None, description="Rows that share this column stay in one fold.")
+    forget: float = Field(0, ge=0, lt=1, description="Share of old weight that an update drops.")
+    dask_scheduler: Source | None = Field(None, description="Run on this cluster, not on threads.")
+
+    input: InputSettings = InputSettings()
+    validation: ValidationSettings = ValidationSettings()
+    fit: FitOptions = FitOptions()
+    promotion: Promotion = Promotion()
+    scoring: Scoring = Scoring()
+    inbox: Inbox = Inbox()
+    schedules: Schedules = Schedules()
+
+    @field_validator("model")
+    @classmethod
+    def _names_a_model(cls, model: str) -> str:
+        Reference.parse(model)
+        return model
+
+    @model_validator(mode="after")
+    def _schedules_have_data(self) -> Self:
+        if self.data is None and (
+            self.schedules.train or self.schedules.retrain_on_drift == "data"
+        ):
+            raise ValueError("a schedule trains on `data`, which is not set; name the table there")
+        return self
+
+    @property
+    def reference(self) -> Reference:
+        return Reference.parse(self.model)
