@@ -1,0 +1,42 @@
+# Deploys Rankfold's flows to a Prefect server that you already run. `rankfold up` needs none of it.
+#
+#   prefect worker start --pool rankfold --type process
+#   prefect deploy --all
+#
+# Workers need Rankfold installed, and this folder at the path that it has where you deploy.
+name: rankfold
+
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: "{{ $PWD }}"
+
+definitions:
+  config: &config pipeline_config/demo.yaml
+  pool: &pool
+    name: rankfold
+    job_variables:
+      env: {DO_NOT_TRACK: "1"}
+
+deployments:
+  - name: rankfold
+    entrypoint: rankfold.flows.unattended.scheduled_training
+    parameters: {config: *config}
+    schedules: [{cron: "0 3 * * *", timezone: UTC}]
+    concurrency_limit: 1
+    work_pool: *pool
+
+  - name: rankfold
+    entrypoint: rankfold.flows.unattended.score_inbox
+    parameters: {config: *config}
+    schedules: [{interval: 60}]
+    concurrency_limit: {limit: 1, collision_strategy: CANCEL_NEW}
+    work_pool: *pool
+
+  - name: rankfold
+    entrypoint: rankfold.flows.unattended.drift_training
+    parameters: {config: *config}
+    triggers:
+      - expect: [rankfold.inbox.drifted]
+        match: {prefect.resource.id: rankfold.model.demo}  # ends with the model's name
+        parameters: {config: *config, batch: "{{ event.payload.batch }}"}
+    work_pool: *pool

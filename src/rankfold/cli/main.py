@@ -1,0 +1,80 @@
+"""From the command line to a command, and from an error to a message and an exit status."""
+
+import errno
+import gc
+import logging
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from rankfold.cli.arguments import parser
+from rankfold.cli.terminal import tell
+from rankfold.errors import RankfoldError
+from rankfold.privacy import disable_telemetry, redact
+
+_MODULES = {
+    **dict.fromkeys(["train", "score", "validate", "update"], "runs"),
+    **dict.fromkeys(["models", "promote", "rollback", "report"], "models"),
+    **dict.fromkeys(["init", "settings"], "project"),
+    "up": "up",
+}
+
+
+def main() -> NoReturn:
+    gc.disable()  # until the imports are done: see `imports_done`
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = run(sys.argv[1:])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # everything is closed, and taking the libraries apart would take seconds
+
+
+def run(words: Sequence[str]) -> int:
+    top = parser()
+    arguments = top.parse_args(words)
+    if arguments.version:
+        from importlib.metadata import version
+
+        print(f"rankfold {version('rankfold')}")
+        return 0
+    if not arguments.command:
+        top.print_help(sys.stderr)
+        return 2
+    disable_telemetry()
+    _route_messages()
+    try:
+        module = import_module(f"rankfold.cli.{_MODULES[arguments.command]}")
+        return int(getattr(module, arguments.command)(arguments) or 0)
+    except RankfoldError as error:
+        tell(f"Error: {redact(str(error))}")
+        return error.exit_status
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        advice = "Free some space, then run again." if full else ""
+        tell(redact(f"Error: {error}. {advice}").strip())
+    except MemoryError:
+        tell("Error: out of memory. Lower --memory-mb or input.chunk_mb, so that less is held.")
+    except KeyboardInterrupt:
+        tell("Stopped.")
+    except Exception:
+        tell(redact(traceback.format_exc()))
+    return 1
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
+
+
+def _route_messages() -> None:
+    """Our own messages go to the terminal. The libraries' do so only if asked for."""
+    ours = logging.getLogger("rankfold")
+    ours.handlers, ours.propagate = [_Terminal()], False
+    ours.setLevel(logging.INFO)
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+    if "PREFECT_LOGGING_LEVEL" not in os.environ:
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")

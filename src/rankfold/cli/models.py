@@ -1,0 +1,117 @@
+"""The commands that look into the registry, and move its aliases."""
+
+import webbrowser
+from argparse import Namespace
+from typing import Any
+
+from rankfold.cli.project import settings_of
+from rankfold.cli.terminal import print_json, print_table, tell
+from rankfold.config.names import CHALLENGER, Reference
+from rankfold.config.settings import Settings
+from rankfold.errors import ConfigError
+from rankfold.registry import runs, versions
+from rankfold.registry.versions import Version
+from rankfold.workspace import lock
+
+_NUMBERS = {
+    "rows": int,
+    "columns": int,
+    "n_components": int,
+    "explained_variance": float,
+    "agreement": float,
+}
+
+
+def models(arguments: Namespace) -> None:
+    settings = settings_of(arguments)
+    names = [settings.reference.name] if _is_named(arguments) else versions.model_names()
+    found = []
+    for name in names:
+        aliases = versions.aliases(name)
+        of_name = versions.versions(name) or [versions.resolve(Reference(name))]
+        found += [_facts(version, aliases) for version in of_name]
+    if arguments.json:
+        print_json(found)
+    elif found:
+        header = ["version", "alias", "created (UTC)", "from", "rows", "columns", "k", "variance"]
+        print_table([[*header, "agreement", "latest event"], *map(_row, found)])
+    else:
+        tell("There are no models yet. Make one with `rankfold train`.")
+
+
+def promote(arguments: Namespace) -> None:
+    settings = settings_of(arguments)
+    reference = _reference(settings)
+    if not _is_named(arguments) or settings.model == settings.reference.name:
+        reference = Reference(reference.name, CHALLENGER)
+    with lock(f"model-{reference.name}"):
+        version = versions.resolve(reference)
+        before = versions.promote(version, arguments.reason)
+    tell(f"{version} is the champion" + (f", in place of {before}." if before else "."))
+    if before:
+        tell(f"Retrain what depends on its features. To undo: rankfold rollback {version.name}")
+
+
+def rollback(arguments: Namespace) -> None:
+    name = _reference(settings_of(arguments)).name
+    with lock(f"model-{name}"):
+        before, now = versions.roll_back(name, arguments.reason)
+    tell(f"{now} is the champion again, in place of {before}.")
+
+
+def report(arguments: Namespace) -> None:
+    settings = settings_of(arguments)
+    name = settings.reference.name if _is_named(arguments) else None
+    if name and settings.model != name and not arguments.batch:
+        run_id = versions.resolve(settings.reference).run_id
+    else:
+        tags = {"batch_key": runs.search_key(arguments.batch)} if arguments.batch else {}
+        if not (latest := runs.finished_runs(name, 1, report="true", **tags)):
+            raise ConfigError("No such run has a report. `rankfold train` and `score` make them.")
+        run_id = latest[0].info.run_id
+    page = runs.report_of(run_id)
+    print(page)
+    if not arguments.no_open:
+        webbrowser.open(page.as_uri())
+
+
+def _is_named(arguments: Namespace) -> bool:
+    return bool(arguments.name or vars(arguments)["set:model"] or arguments.config)
+
+
+def _reference(settings: Settings) -> Reference:
+    """The model that was named, or else the only one there is."""
+    if "model" not in settings.model_fields_set and len(names := versions.model_names()) == 1:
+        return Reference(names[0])
+    return settings.reference
+
+
+def _facts(version: Version, aliases: dict[str, int]) -> dict[str, Any]:
+    tags = version.tags
+    return {
+        "model": version.name,
+        "version": version.number,
+        "aliases": sorted(alias for alias, number in aliases.items() if number == version.number),
+        "created": version.created.isoformat(timespec="seconds"),
+        "origin": tags.get("origin", ""),
+        **{key: kind(tags[key]) if key in tags else None for key, kind in _NUMBERS.items()},
+        "history": [{"time": time, "event": event} for time, event in version.history],
+    }
+
+
+def _row(facts: dict[str, Any]) -> list[str]:
+    def number(key: str, form: str) -> str:
+        return "" if facts[key] is None else format(facts[key], form)
+
+    return [
+        f"{facts['model']}/{facts['version']}",
+        ", ".join(facts["aliases"]),
+        facts["created"][:16].replace("T", " "),
+        facts["origin"],
+        number("rows", ","),
+        number("columns", ","),
+        number("n_components", "d"),
+        number("explained_variance", ".1%"),
+        number("agreement", ".3f"),
+        facts["history"][-1]["event"] if facts["history"] else "",
+    ]

@@ -1,0 +1,91 @@
+"""The commands that run a flow. Each checks what it can before the slow imports."""
+
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rankfold.cli.project import settings_of
+from rankfold.cli.servers import PrefectSession
+from rankfold.cli.terminal import print_json, tell
+from rankfold.config.names import DEMO_BATCH, DEMO_TRAINING, Source
+from rankfold.config.settings import Settings
+from rankfold.errors import ConfigError
+from rankfold.tables import check_output
+from rankfold.tables.locations import locate
+
+_DRIFT_STATUS = 4
+
+
+def train(arguments: Namespace) -> None:
+    settings = settings_of(arguments)
+    if settings.model != settings.reference.name:
+        raise ConfigError(
+            f"Training makes a new version, so write {settings.reference.name} alone."
+        )
+    data, settings = _data_or_demo(arguments.data or settings.data, settings, DEMO_TRAINING)
+    with PrefectSession() as session:
+        from rankfold.flows.train import train
+
+        _show(session.run(train, data, settings), arguments)
+
+
+def score(arguments: Namespace) -> int:
+    data, settings = _data_or_demo(arguments.data, settings_of(arguments), DEMO_BATCH)
+    output = Path(arguments.output)
+    if data.root != DEMO_BATCH:
+        check_output(output, data.root)
+    with PrefectSession() as session:
+        from rankfold.flows.score import score
+
+        outcome = session.run(score, data, output, settings)
+        _show(outcome, arguments)
+    return _DRIFT_STATUS if outcome.drift and settings.scoring.fail_on_drift else 0
+
+
+def validate(arguments: Namespace) -> None:
+    settings = settings_of(arguments)
+    data = _located(arguments.data)
+    named = vars(arguments)["set:model"] is not None
+    with PrefectSession() as session:
+        from rankfold.flows.validate import validate
+
+        as_batch = False if arguments.training else named or None
+        _show(session.run(validate, data, settings, as_batch), arguments)
+
+
+def update(arguments: Namespace) -> None:
+    settings = settings_of(arguments)
+    data = _located(arguments.data)
+    with PrefectSession() as session:
+        from rankfold.flows.update import update
+
+        _show(session.run(update, data, settings), arguments)
+
+
+def _data_or_demo(
+    given: str | Source | None, settings: Settings, demo: str
+) -> tuple[Source, Settings]:
+    if given:
+        return _located(given), settings
+    if settings.data and settings.data.root != DEMO_TRAINING:
+        raise ConfigError("Name the batch to score: rankfold score DATA --output FILE")
+    tell("No DATA was given, so this is the demo: scikit-learn's breast cancer measurements.")
+    # Under a name of its own, the demo never becomes the champion that real data must beat.
+    if "model" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"model": "demo"})
+    return Source(demo), settings
+
+
+def _located(given: str | Source) -> Source:
+    data = Source.model_validate(given)
+    if data.root not in (DEMO_TRAINING, DEMO_BATCH):
+        locate(data.root)
+    return data
+
+
+def _show(outcome: Any, arguments: Namespace) -> None:
+    facts = asdict(outcome)
+    tell("\n" + facts.pop("summary"))
+    if arguments.json:
+        print_json(facts)

@@ -1,0 +1,33 @@
+# Commands use this file unless --config names another. `rankfold settings` prints every setting.
+# Paths are relative to the project's folder, where you run the commands.
+
+model: rankfold
+
+# The training table: a file, folder, glob, URL or database. Write a password as ${VARIABLE}.
+data: demo:training
+
+input:
+  keep: []            # labels and the like: carried to the output, never features
+  exclude: []         # patterns such as "debug_*"
+  missing_values: []  # codes that mean a gap, such as -200
+
+fit:
+  n_components: cv        # or kaiser, elbow, parallel, a share such as 0.95, or a count
+  scaling: robust         # or standard, or none
+  false_alarm_rate: 0.01
+
+promotion:
+  keep_axes: false    # true: a retrain keeps the champion's k and is rotated onto its axes
+  after_drift: false  # true: a model trained because of drift may be promoted without a person
+
+# `rankfold up` runs these. Remove the ones you do not want.
+schedules:
+  train: {cron: "0 3 * * *", timezone: UTC}  # skipped if neither data nor settings changed
+  inbox: {every_seconds: 60}
+  retrain_on_drift: batch                    # train on the drifted file; `data` for the table above
+
+inbox:
+  folder: inbox
+  output: output
+  format: parquet     # or csv, or xlsx
+  settle_seconds: 30  # a file that changed more recently may still be being copied

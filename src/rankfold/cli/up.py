@@ -1,0 +1,140 @@
+"""`rankfold up`: the schedules, with the web pages of Prefect and MLflow."""
+
+import asyncio
+import os
+import socket
+import sys
+import time
+from argparse import Namespace
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from rankfold.cli.servers import Child, advertised, configured_server, connected, imports_done
+from rankfold.cli.terminal import tell
+from rankfold.config.loading import CONFIG_FOLDER, load_settings
+from rankfold.config.schedules import Schedule, Schedules
+from rankfold.config.settings import Settings
+from rankfold.errors import ConfigError
+from rankfold.privacy import redact
+from rankfold.workspace import if_free, lock
+
+
+def up(arguments: Namespace) -> None:
+    configs = _scheduled_configs(arguments.config)
+    with if_free(lock("up")) as free, ExitStack() as stack, suppress(KeyboardInterrupt):
+        if not free:
+            raise ConfigError("`rankfold up` is running in this folder already.")
+        children = []
+        if not (api := configured_server()):
+            words = ["--full", "--port", str(_usable(arguments.prefect_port, "--prefect-port"))]
+            children.append(stack.enter_context(Child("Prefect", "prefect_server", words)))
+        mlflow_page = os.environ.get("MLFLOW_TRACKING_URI", "")
+        if not mlflow_page.startswith("http"):
+            port = _usable(arguments.mlflow_port, "--mlflow-port")
+            children.append(stack.enter_context(_mlflow_server(port)))
+            _wait_for(children[-1], port)
+            mlflow_page = f"http://127.0.0.1:{port}"
+        api = api or f"{children[0].first_line()}/api"
+        stack.enter_context(connected(api))
+        stack.enter_context(advertised(api))
+        pages = f"Prefect: {api.removesuffix('/api')}\nMLflow:  {mlflow_page}"
+        asyncio.run(_serve(configs, children, redact(pages)))
+    tell("Stopped.")
+
+
+def _scheduled_configs(given: str | None) -> dict[Path, Settings]:
+    given = given or os.environ.get("RANKFOLD_CONFIG")
+    files = [Path(given)] if given else sorted(CONFIG_FOLDER.glob("*.y*ml"))
+    loaded = {file: load_settings(str(file)) for file in files}
+    inboxes: dict[Path, Path] = {}
+    for file, settings in loaded.items():
+        if settings.schedules.inbox:
+            settings.inbox.folder.mkdir(parents=True, exist_ok=True)
+            first = inboxes.setdefault(settings.inbox.folder.resolve(), file)
+            if first != file:
+                raise ConfigError(f"{first} and {file} share an inbox. Change one's inbox.folder.")
+    return {file: each for file, each in loaded.items() if each.schedules != Schedules()}
+
+
+def _usable(port: int, option: str) -> int:
+    try:
+        with socket.create_server(("127.0.0.1", port)) as probe:
+            return int(probe.getsockname()[1])
+    except (OSError, OverflowError):
+        raise ConfigError(
+            f"Port {port} is taken or not allowed. Choose another: {option}"
+        ) from None
+
+
+def _mlflow_server(port: int) -> Child:
+    from rankfold.registry import store
+
+    with store.store_errors():
+        store.client()
+    root = store.artifact_root()
+    words = [sys.executable, "-P", "-m", "mlflow", "server", "--host", "127.0.0.1"]
+    words += ["--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    words += ["--default-artifact-root", root.as_uri()] if root else []
+    return Child(
+        "MLflow",
+        "tether",
+        words,
+        MLFLOW_BACKEND_STORE_URI=store.tracking_uri(),  # a command line would show its password
+        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+    )
+
+
+def _wait_for(child: Child, port: int) -> None:
+    while child.process.poll() is None:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.2)
+    raise child.failure()
+
+
+async def _serve(configs: dict[Path, Settings], children: list[Child], pages: str) -> None:
+    from prefect.runner import Runner
+
+    from rankfold.flows.deployments import deployments
+
+    imports_done()
+    runner = Runner(name="rankfold", query_seconds=2)
+    for file, settings in configs.items():
+        for deployment in deployments(file, settings):
+            await runner.aadd_deployment(deployment)
+        tell(_describe(file, settings))
+    if not configs:
+        tell(f"No file in {CONFIG_FOLDER}/ has `schedules`. `rankfold init` writes one.")
+    tell(f"{pages}\nReady. Ctrl-C stops everything.")
+    watching = asyncio.create_task(_stop_if_one_dies(runner, children))
+    await runner.start()
+    if watching.done():
+        raise watching.result().failure()
+
+
+async def _stop_if_one_dies(runner: Any, children: list[Child]) -> Child:
+    """Better to exit, for a service manager to notice, than to look alive and do nothing."""
+    while True:
+        await asyncio.sleep(1)
+        for child in children:
+            if child.process.poll() is not None:
+                runner.handle_sigterm()
+                return child
+
+
+def _describe(file: Path, settings: Settings) -> str:
+    def when(schedule: Schedule) -> str:
+        if schedule.cron:
+            return f"at '{schedule.cron}' ({schedule.timezone})"
+        return f"every {schedule.every_seconds:g} s"
+
+    schedules, inbox = settings.schedules, settings.inbox
+    lines = [f"{file} (model {settings.model})"]
+    if schedules.train:
+        lines.append(f"  trains on {settings.data} {when(schedules.train)}")
+    if schedules.inbox:
+        lines.append(f"  scores {inbox.folder}/ into {inbox.output}/ {when(schedules.inbox)}")
+    if schedules.retrain_on_drift:
+        lines.append("  retrains when a file in the inbox has drifted")
+    return "\n".join(lines)

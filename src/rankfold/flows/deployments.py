@@ -1,0 +1,51 @@
+"""The deployments that a settings file asks for."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from prefect.deployments.runner import RunnerDeployment
+from prefect.events import DeploymentEventTrigger
+from prefect.schedules import Cron, Interval
+from prefect.types.entrypoint import EntrypointType
+
+from rankfold.config.schedules import Schedule
+from rankfold.config.settings import Settings
+from rankfold.flows.unattended import (
+    INBOX_DRIFT_EVENT,
+    drift_training,
+    scheduled_training,
+    score_inbox,
+)
+
+
+def deployments(config: Path, settings: Settings) -> Iterator[RunnerDeployment]:
+    def deploy(flow: Any, **when: Any) -> RunnerDeployment:
+        return RunnerDeployment.from_flow(
+            flow,
+            name=config.stem,
+            parameters={"config": str(config)},
+            # A file path would be relative to this folder, and break when the project moves.
+            entrypoint_type=EntrypointType.MODULE_PATH,
+            **when,
+        )
+
+    schedules = settings.schedules
+    if schedules.train:
+        yield deploy(scheduled_training, schedule=_schedule(schedules.train))
+    if schedules.inbox:
+        yield deploy(score_inbox, schedule=_schedule(schedules.inbox))
+    if schedules.retrain_on_drift:
+        trigger = DeploymentEventTrigger(
+            expect={INBOX_DRIFT_EVENT},
+            match={"prefect.resource.id": f"rankfold.model.{settings.reference.name}"},
+            parameters={"config": str(config), "batch": "{{ event.payload.batch }}"},
+        )
+        yield deploy(drift_training, triggers=[trigger])
+
+
+def _schedule(schedule: Schedule) -> Any:
+    if schedule.cron:
+        return Cron(schedule.cron, timezone=schedule.timezone)
+    return Interval(timedelta(seconds=schedule.every_seconds or 0), timezone=schedule.timezone)

@@ -1,0 +1,37 @@
+"""load -> read -> validate -> transform and write -> assess drift -> log"""
+
+from pathlib import Path, PurePosixPath
+
+from prefect import flow
+
+from rankfold.config.names import Source
+from rankfold.config.settings import Settings
+from rankfold.tasks import outcomes
+from rankfold.tasks.reading import read, validate
+from rankfold.tasks.records import log_scoring
+from rankfold.tasks.recovery import recorded
+from rankfold.tasks.reporting import report_scoring
+from rankfold.tasks.scoring import announce_drift, assess_drift, load_version, transform_and_write
+
+
+@flow(name="rankfold-score", persist_result=False)
+def score(
+    data: Source, output: Path, settings: Settings, tags: dict[str, str] | None = None
+) -> outcomes.Scored:
+    """Score a batch with `settings.model`. `tags` go on the MLflow run."""
+    batch = settings.scoring.batch or PurePosixPath(str(data)).name
+    stored, contract = load_version(settings.reference)
+    with (
+        recorded("score", data, settings) as run,
+        read(data, settings, run.scratch, contract) as table,
+    ):
+        checked = validate(table, settings, contract, run)
+        trace = transform_and_write(checked.dataset, stored, output)
+        drift = assess_drift(checked.dataset, stored, trace)
+
+        log_scoring(run, settings, checked.dataset, stored.version, trace, drift, batch, output)
+        run.log(tags=tags)
+        outcome = report_scoring(run, checked, stored, trace, drift, batch, output)
+    if drift.drifted:
+        announce_drift(stored, batch, drift, run.id)
+    return outcome

@@ -1,0 +1,44 @@
+"""read -> validate -> scale -> choose k -> fit -> align -> bootstrap -> register -> decide"""
+
+from prefect import flow
+
+from rankfold.config.names import Source
+from rankfold.config.settings import Settings
+from rankfold.core.alignment import ordinary_rows
+from rankfold.tasks import outcomes
+from rankfold.tasks.fitting import choose_k, fit_model, fit_options, resample, scale
+from rankfold.tasks.reading import read, validate
+from rankfold.tasks.records import log_training
+from rankfold.tasks.recovery import recorded
+from rankfold.tasks.registering import recipe_of, register, trained_already
+from rankfold.tasks.reporting import report_training
+from rankfold.tasks.step import say
+from rankfold.tasks.succession import align, decide
+
+
+@flow(name="rankfold-train", persist_result=False)
+def train(
+    data: Source, settings: Settings, after_drift: bool = False, skip_unchanged: bool = False
+) -> outcomes.Trained | None:
+    """Train a new version of `settings.model`. Returns None if the training was skipped."""
+    name = settings.reference.name
+    with recorded("train", data, settings) as run, read(data, settings, run.scratch) as table:
+        recipe = recipe_of(table.fingerprint, settings)
+        if skip_unchanged and (existing := trained_already(recipe, settings)):
+            say(f"Skipped: {existing} was trained on the same data with the same settings.")
+            run.log(tags={"kind": "skipped"})
+            return None
+        checked = validate(table, settings, run=run)
+
+        options = fit_options(settings)
+        scaled = scale(checked.dataset, options, settings.groups)
+        fit = fit_model(scaled, choose_k(scaled, options), options)
+        rows = ordinary_rows(fit.model, scaled.sample.values)
+        fit = align(fit, rows, settings)
+        stability = resample(fit, scaled.sample)
+
+        log_training(run, settings, checked.dataset, fit, stability)
+        tags = {"recipe": recipe, "origin": "drift" if after_drift else "train"}
+        version = register(run, name, fit, checked.contract, rows, [table.fingerprint], tags)
+        standing = decide(version, fit.model, rows, settings.promotion, after_drift)
+        return report_training(run, checked, fit, scaled.sample, stability, version, standing)

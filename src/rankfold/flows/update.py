@@ -1,0 +1,39 @@
+"""load -> read -> validate -> add the rows -> align -> log -> register -> decide"""
+
+from prefect import flow
+
+from rankfold.config.names import Source
+from rankfold.config.settings import Settings
+from rankfold.core.alignment import ordinary_rows
+from rankfold.tasks import outcomes
+from rankfold.tasks.fitting import add_rows, draw_sample
+from rankfold.tasks.reading import read, validate
+from rankfold.tasks.records import log_training
+from rankfold.tasks.recovery import recorded
+from rankfold.tasks.registering import load_fit, register, require_new
+from rankfold.tasks.reporting import report_training
+from rankfold.tasks.succession import align, decide
+
+
+@flow(name="rankfold-update", persist_result=False)
+def update(data: Source, settings: Settings) -> outcomes.Trained:
+    """Make a new version from the summaries stored with `settings.model` and the new rows alone."""
+    base, fit, contract, fingerprints = load_fit(settings)
+    with (
+        recorded("update", data, settings) as run,
+        read(data, settings, run.scratch, contract) as table,
+    ):
+        require_new(table.fingerprint, fingerprints, base)
+        checked = validate(table, settings, contract, run)
+
+        fit = add_rows(fit, checked.dataset, settings.forget)
+        sample = draw_sample(checked.dataset)
+        rows = ordinary_rows(fit.model, sample.values)
+        fit = align(fit, rows, settings)
+
+        log_training(run, settings, checked.dataset, fit, None)
+        fingerprints.append(table.fingerprint)
+        tags = {"origin": f"update of {base.number}"}
+        version = register(run, base.name, fit, contract, rows, fingerprints, tags)
+        standing = decide(version, fit.model, rows, settings.promotion, False)
+        return report_training(run, checked, fit, sample, None, version, standing)

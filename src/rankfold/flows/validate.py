@@ -1,0 +1,24 @@
+"""read -> validate, and nothing is stored"""
+
+from prefect import flow
+
+from rankfold.config.names import Source
+from rankfold.config.settings import Settings
+from rankfold.registry.versions import find
+from rankfold.tasks import outcomes, reading
+from rankfold.tasks.recovery import claimed
+from rankfold.tasks.scoring import load_version
+
+
+@flow(name="rankfold-validate", persist_result=False)
+def validate(data: Source, settings: Settings, as_batch: bool | None = None) -> outcomes.Validated:
+    """Check a table as a batch for `settings.model`, or as a training table.
+
+    By default it is a batch if that model exists.
+    """
+    if as_batch is None:
+        as_batch = find(settings.reference) is not None
+    stored, contract = load_version(settings.reference) if as_batch else (None, None)
+    with claimed() as claim, reading.read(data, settings, claim.scratch, contract) as table:
+        checked = reading.validate(table, settings, contract)
+        return outcomes.Validated.of(checked, stored.version if stored else None)

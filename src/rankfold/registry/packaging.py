@@ -1,0 +1,149 @@
+"""The stored form of a model version: plain arrays and JSON, never a pickle.
+
+    model/              an MLflow model that loads without Rankfold
+      code/             the scoring source
+      data/format.json  which format the files are in
+      data/model.npz    scaler, loadings and limits
+    monitoring/         the contract and the drift baseline, for `rankfold score`
+    fit/fit.npz         the summaries that `rankfold update` continues from
+
+What a release has stored must open in every later one. `tests/registry/format_1` holds them to it.
+"""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from importlib.metadata import version as installed
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import mlflow.pyfunc
+import numpy as np
+import pandas as pd
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
+
+from rankfold.core.baseline import Baseline
+from rankfold.core.scoring.arrays import from_arrays, to_arrays
+from rankfold.core.scoring.cells import Array
+from rankfold.core.scoring.model import Model
+from rankfold.core.training import Fit
+from rankfold.errors import ConfigError, RankfoldError
+from rankfold.registry.runs import Run, download
+from rankfold.registry.served import MODEL_FILE, read_model
+from rankfold.registry.store import store_errors
+from rankfold.registry.versions import Version
+
+FORMAT = 1
+MODEL_PATH = "model"
+_REQUIREMENTS = ["mlflow", "numpy", "pandas", "scipy"]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What scoring needs of a version."""
+
+    version: Version
+    model: Model
+    baseline: Baseline
+    contract: str
+
+
+def format_tags() -> dict[str, str]:
+    return {"format": str(FORMAT), "rankfold_version": installed("rankfold")}
+
+
+def save(run: Run, fit: Fit, contract: str, fingerprints: list[str]) -> None:
+    with run.artifacts() as folder, TemporaryDirectory(dir=run.scratch) as parts:
+        data = _new_folder(Path(parts, "data"))
+        _write_arrays(data / MODEL_FILE, fit.model)
+        (data / "format.json").write_text(json.dumps(format_tags()))
+        code = _copy_scoring_code(Path(parts))
+        outputs = Schema([ColSpec("double", name) for name in fit.model.feature_names])
+        with store_errors():
+            mlflow.pyfunc.save_model(
+                folder / MODEL_PATH,
+                loader_module=f"{code.name}.registry.served",
+                code_paths=[str(code)],
+                data_path=str(data),
+                # An input signature would refuse integers, or gaps, and is slow when wide.
+                signature=ModelSignature(outputs=outputs),
+                pip_requirements=[f"{name}=={installed(name)}" for name in _REQUIREMENTS],
+            )
+        _write_arrays(_new_folder(folder / "monitoring") / "baseline.npz", fit.baseline)
+        (folder / "monitoring" / "contract.json").write_text(contract, "utf-8")
+        _write_arrays(_new_folder(folder / "fit") / "fit.npz", fit)
+        (folder / "fit" / "fingerprints.json").write_text(json.dumps(fingerprints))
+
+
+def verify(run: Run, model: Model, rows: Array) -> None:
+    """Load the model back from the store as a downstream user would, and compare its features."""
+    folder = download(run.id, MODEL_PATH, _new_folder(run.scratch / run.id))
+    loaded = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
+    found = loaded.predict(pd.DataFrame(rows, columns=list(model.columns)))
+    expected = model.transform(rows)
+    tolerance = 1e-9 * np.nanmax(np.abs(expected), initial=0)
+    if not np.allclose(np.asarray(found), expected, rtol=0, atol=tolerance, equal_nan=True):
+        raise RankfoldError(
+            "The model read back from the store gives other features than the one just fitted, so "
+            "it was not registered. Check the store's disk, then train again."
+        )
+
+
+def load_model(version: Version) -> Model:
+    with _fetched(version, f"{MODEL_PATH}/data") as folder:
+        return read_model(folder / "data")
+
+
+def load(version: Version) -> Stored:
+    model = load_model(version)
+    with _fetched(version, "monitoring") as folder, np.load(folder / "baseline.npz") as arrays:
+        contract = (folder / "contract.json").read_text("utf-8")
+        return Stored(version, model, from_arrays(Baseline, arrays), contract)
+
+
+def load_fit(version: Version) -> tuple[Fit, list[str]]:
+    """The whole fit, and the fingerprints of the tables that went into it."""
+    with _fetched(version, "fit") as folder, np.load(folder / "fit.npz") as arrays:
+        return from_arrays(Fit, arrays), json.loads((folder / "fingerprints.json").read_bytes())
+
+
+@contextmanager
+def _fetched(version: Version, path: str) -> Iterator[Path]:
+    if "format" not in version.tags:
+        raise ConfigError(f"{version} was not made by Rankfold. Choose another name with --model.")
+    if int(version.tags["format"]) > FORMAT:
+        raise RankfoldError(
+            f"{version} is in model format {version.tags['format']}, from Rankfold "
+            f"{version.tags.get('rankfold_version')}. This release reads formats up to {FORMAT}: "
+            "upgrade Rankfold to use it."
+        )
+    with TemporaryDirectory() as folder:
+        yield download(version.run_id, path, Path(folder))
+
+
+def _copy_scoring_code(folder: Path) -> Path:
+    """The package is named by its content, so that one process can load models of any releases."""
+    root = Path(__file__).parents[1]
+    files = [*sorted(root.glob("core/scoring/*.py")), root / "registry" / "served.py"]
+    digest = sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    package = folder / f"rankfold_scoring_{digest[:12]}"
+    for file in files:
+        target = package / file.relative_to(root)
+        shutil.copyfile(file, _new_folder(target.parent) / target.name)
+    for parent in (package, package / "core", package / "registry"):
+        (parent / "__init__.py").touch()
+    return package
+
+
+def _write_arrays(file: Path, value: Any) -> None:
+    np.savez(file, allow_pickle=False, **to_arrays(value))
+
+
+def _new_folder(path: Path) -> Path:
+    path.mkdir(parents=True, exist_ok=True)
+    return path

@@ -1,0 +1,150 @@
+"""MLflow runs: one for each training, update and scoring."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mlflow.artifacts import download_artifacts
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Run as MlflowRun
+from mlflow.exceptions import MlflowException
+
+from rankfold.errors import RankfoldError
+from rankfold.privacy import redact
+from rankfold.registry.store import StoreError, artifact_root, client, store_errors, tracking_uri
+from rankfold.workspace import Claim
+
+REPORT = "report.html"
+_LONGEST_VALUE = 6000
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    artifact_uri: str
+    scratch: Path
+
+    @store_errors()
+    def log(
+        self,
+        params: Mapping[str, object] | None = None,
+        metrics: Mapping[str, float] | None = None,
+        curves: Mapping[str, Sequence[tuple[int, float]]] | None = None,
+        tags: Mapping[str, object] | None = None,
+    ) -> None:
+        now = int(time.time() * 1000)
+        series = {name: [(0, value)] for name, value in (metrics or {}).items()} | {
+            **(curves or {})
+        }
+        client().log_batch(
+            self.id,
+            metrics=[
+                Metric(name, float(value), now, step)
+                for name, points in series.items()
+                for step, value in points
+            ],
+            params=[Param(name, _text(value)) for name, value in (params or {}).items()],
+            tags=[RunTag(name, _text(value)) for name, value in (tags or {}).items()],
+        )
+
+    @contextmanager
+    def artifacts(self, path: str | None = None) -> Iterator[Path]:
+        """A folder whose files become artifacts of the run."""
+        with TemporaryDirectory(dir=self.scratch) as folder:
+            yield Path(folder)
+            with store_errors():
+                client().log_artifacts(self.id, folder, path)
+
+    @store_errors()
+    def log_file(self, file: Path, path: str | None = None) -> None:
+        client().log_artifact(self.id, str(file), path)
+
+    def log_json(self, name: str, content: Any) -> None:
+        with self.artifacts() as folder:
+            (folder / name).write_text(json.dumps(content, indent=1, ensure_ascii=False), "utf-8")
+
+
+@contextmanager
+def start_run(model: str, kind: str, claim: Claim, tags: Mapping[str, str]) -> Iterator[Run]:
+    """A run in the model's experiment. It is marked finished only if the block ends well."""
+    with store_errors():
+        all_tags = {"kind": kind, "model": model, "process": claim.tag, **tags}
+        info = client().create_run(_experiment(model), tags=all_tags, run_name=kind).info
+    run = Run(info.run_id, info.artifact_uri, claim.scratch)
+    try:
+        yield run
+    except BaseException as error:
+        # If the store is what failed, the next run closes this record.
+        with suppress(StoreError), store_errors():
+            if isinstance(error, RankfoldError):
+                run.log(tags={"error": redact(str(error))})
+            client().set_terminated(run.id, "FAILED" if isinstance(error, Exception) else "KILLED")
+        raise
+    with store_errors():
+        client().set_terminated(run.id)
+
+
+@store_errors()
+def close_runs_of(claim: Claim) -> None:
+    for run in _search(None, {"process": claim.tag}, "RUNNING", 1000):
+        client().set_terminated(run.info.run_id, "KILLED")
+
+
+@store_errors()
+def delete_run(run_id: str) -> None:
+    client().delete_run(run_id)
+
+
+@store_errors()
+def finished_runs(model: str | None, count: int = 1, **tags: str) -> list[MlflowRun]:
+    """The newest runs with these tags, whose values must hold no quotes: see `search_key`."""
+    return _search(model, tags, "FINISHED", count)
+
+
+@store_errors()
+def download(run_id: str, path: str, folder: Path) -> Path:
+    return Path(client().download_artifacts(run_id, path, str(folder)))
+
+
+@store_errors()
+def report_of(run_id: str) -> Path:
+    """The page where it lies in a local store, or else a temporary copy."""
+    address = f"{client().get_run(run_id).info.artifact_uri}/{REPORT}"
+    return Path(download_artifacts(address, tracking_uri=tracking_uri()))
+
+
+def search_key(text: str) -> str:
+    """Stands in for a user's text in a search, since MLflow's filters have no parameters."""
+    return sha256(text.encode(errors="surrogateescape")).hexdigest()
+
+
+def _search(model: str | None, tags: Mapping[str, str], status: str, count: int) -> list[MlflowRun]:
+    found = [client().get_experiment_by_name(model)] if model else client().search_experiments()
+    experiments = [experiment.experiment_id for experiment in found if experiment]
+    if not experiments:
+        return []
+    terms = [f"attributes.status = '{status}'"]
+    terms += [f"tags.{name} = '{value}'" for name, value in tags.items()]
+    return list(client().search_runs(experiments, " AND ".join(terms), max_results=count))
+
+
+def _experiment(name: str) -> str:
+    if not (found := client().get_experiment_by_name(name)):
+        root = artifact_root()
+        try:
+            return client().create_experiment(name, (root / name).as_uri() if root else None)
+        except MlflowException:
+            if not (found := client().get_experiment_by_name(name)):  # or someone else just has
+                raise
+    return str(found.experiment_id)
+
+
+def _text(value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text[:_LONGEST_VALUE]

@@ -1,0 +1,122 @@
+"""What a flow returns: the facts for a program, and in `summary` a few lines for a person."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from rankfold.registry.versions import Version
+from rankfold.report import Scoring, Summary, Training
+from rankfold.report.summary import by_reason, kept_share
+from rankfold.report.wording import counted, listed
+from rankfold.validation import Checked
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: str
+    version: int
+    promoted: bool
+    promotion_reason: str
+    agreement: tuple[float, ...]
+    rows: int
+    features: tuple[str, ...]
+    not_features: dict[str, str]
+    n_components: int
+    reason: str
+    explained_variance: float
+    run_id: str
+    report: str
+    summary: str
+
+    @classmethod
+    def of(cls, facts: Training, summary: Summary, run_id: str, page: Path) -> Self:
+        fit, standing = facts.fit, facts.standing
+        features = tuple(name for name in fit.model.columns if name not in fit.left_out)
+        lines = [summary.text(), *_roles(features, facts.origin.reasons), f"Report: {page}"]
+        if not standing.promoted:
+            lines.append(f"To use it all the same: rankfold promote {facts.name}/{facts.version}")
+        return cls(
+            model=facts.name,
+            version=facts.version,
+            promoted=standing.promoted,
+            promotion_reason=standing.reason,
+            agreement=tuple(standing.agreement),
+            rows=fit.rows,
+            features=features,
+            not_features={**facts.origin.reasons, **fit.left_out},
+            n_components=fit.model.n_components,
+            reason=fit.selection.reason,
+            explained_variance=kept_share(fit),
+            run_id=run_id,
+            report=str(page),
+            summary="\n".join(lines),
+        )
+
+
+@dataclass(frozen=True)
+class Scored:
+    model: str
+    version: int
+    batch: str
+    rows: int
+    quarantined: int
+    alarms: int
+    drift: bool
+    drifted_columns: tuple[str, ...]
+    output: str
+    run_id: str
+    report: str
+    summary: str
+
+    @classmethod
+    def of(cls, facts: Scoring, summary: Summary, output: Path, run_id: str, page: Path) -> Self:
+        return cls(
+            model=facts.name,
+            version=facts.version,
+            batch=facts.batch,
+            rows=facts.origin.rows,
+            quarantined=facts.origin.quarantined,
+            alarms=facts.trace.alarms,
+            drift=bool(facts.drift.drifted),
+            drifted_columns=tuple(entry.column for entry in facts.drift.columns),
+            output=str(output),
+            run_id=run_id,
+            report=str(page),
+            summary=f"{summary.text()}\nOutput: {output}\nReport: {page}",
+        )
+
+
+@dataclass(frozen=True)
+class Validated:
+    model: str | None
+    version: int | None
+    rows: int
+    features: tuple[str, ...]
+    validation: dict[str, object]
+    summary: str
+
+    @classmethod
+    def of(cls, checked: Checked, version: Version | None) -> Self:
+        dataset, result = checked.dataset, checked.result
+        use = f"scored with {version}" if version else "trained on"
+        lines = [
+            f"{dataset.name} ({counted(dataset.rows, 'row')}) can be {use}.",
+            *_roles(dataset.features, dataset.reasons),
+            f"Quarantined {counted(result.quarantined, 'row')}." if result.quarantined else "",
+            result.table(),
+        ]
+        return cls(
+            model=version.name if version else None,
+            version=version.number if version else None,
+            rows=dataset.rows,
+            features=dataset.features,
+            validation=result.to_dict(),
+            summary="\n".join(filter(None, lines)),
+        )
+
+
+def _roles(features: Sequence[str], reasons: Mapping[str, str]) -> Iterator[str]:
+    yield f"Columns used: {listed(features, 8)}."
+    for reason, columns in by_reason(reasons).items():
+        yield f"Not used ({reason}): {listed(columns)}."

@@ -1,0 +1,162 @@
+"""What each run leaves in MLflow besides the model."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rankfold.config.settings import Settings
+from rankfold.core.bootstrap import Stability
+from rankfold.core.drift import Drift
+from rankfold.core.training import Fit
+from rankfold.registry.features import log_features
+from rankfold.registry.runs import Run, search_key
+from rankfold.registry.versions import Version
+from rankfold.report import Trace
+from rankfold.report.summary import kept_share
+from rankfold.tables import Dataset
+from rankfold.tables.writers import writer_for
+from rankfold.tasks.step import step
+
+_CURVE_POINTS = 200
+
+
+@step
+def log_training(
+    run: Run, settings: Settings, dataset: Dataset, fit: Fit, stability: Stability | None
+) -> None:
+    model, selection = fit.model, fit.selection
+    shares = fit.eigenvalues / fit.total_variance
+    run.log(
+        params={
+            **_parameters(settings, "fit", "groups", "forget", "promotion"),
+            "solver": fit.solver,
+        },
+        metrics={
+            "rows": fit.rows,
+            "columns": model.used.sum(),
+            "n_components": model.n_components,
+            "explained_variance": kept_share(fit),
+            "cells_tamed": fit.tamed.sum(),
+            "cells_missing": fit.missing.sum(),
+        },
+        curves={
+            "cumulative_variance": list(enumerate(np.cumsum(shares)[:_CURVE_POINTS], 1)),
+            "cv_error": list(enumerate(selection.error[:_CURVE_POINTS])),
+        },
+        tags={"fingerprint": dataset.fingerprint, "reason": selection.reason},
+    )
+    run.log_json("settings.json", settings.model_dump(mode="json"))
+    with run.artifacts("tables") as folder:
+        for name, columns in _tables(fit, stability):
+            _write_csv(pa.table(columns), folder / f"{name}.csv")
+
+
+@step
+def log_scoring(
+    run: Run,
+    settings: Settings,
+    dataset: Dataset,
+    version: Version,
+    trace: Trace,
+    drift: Drift,
+    batch: str,
+    output: Path,
+) -> None:
+    metrics = {"rows": dataset.rows, "alarms": trace.alarms, "drift": float(drift.drifted)}
+    for signal in drift.signals:
+        key = re.sub(r"\W+", "_", signal.name)
+        metrics |= {key: signal.value, f"{key}_limit": signal.limit}
+    run.log(
+        params=_parameters(settings, "scoring"),
+        metrics=metrics | {"alarm_rate": trace.alarms / dataset.rows},
+        tags={
+            "fingerprint": dataset.fingerprint,
+            "version": version.number,
+            "batch": batch,
+            "batch_key": search_key(batch),
+            "output": str(output),
+        },
+    )
+    run.log_json("settings.json", settings.model_dump(mode="json"))
+    signals, columns = list(map(asdict, drift.signals)), list(map(asdict, drift.columns))
+    run.log_json("drift.json", {"drifted": drift.drifted, "signals": signals, "columns": columns})
+    if settings.scoring.log_features:
+        log_features(run, output)
+
+
+def _write_csv(table: pa.Table, path: Path) -> None:
+    """With the writer of scored files, which keeps a column's name from becoming a formula."""
+    writer, part = writer_for(".csv", len(table)), path.with_suffix(".part")
+    writer.write_part(table, part)
+    writer.join([part], table.schema, path)
+
+
+def _parameters(settings: Settings, *sections: str) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    chosen = settings.model_dump(mode="json", include={"input", "validation", *sections})
+    for section, value in chosen.items():
+        if isinstance(value, dict):
+            flat |= {f"{section}.{name}": inner for name, inner in value.items()}
+        else:
+            flat[section] = value
+    return flat
+
+
+def _tables(fit: Fit, stability: Stability | None) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    model, selection = fit.model, fit.selection
+
+    def by_column(loadings: Any) -> dict[str, Any]:
+        return {
+            "column": list(model.columns),
+            **dict(zip(model.feature_names, loadings, strict=True)),
+        }
+
+    shares = fit.eigenvalues / fit.total_variance
+    yield (
+        "explained_variance",
+        {
+            "component": np.arange(1, len(shares) + 1),
+            "eigenvalue": fit.eigenvalues,
+            "share": shares,
+            "cumulative_share": np.cumsum(shares),
+        },
+    )
+    yield (
+        "cross_validation",
+        {
+            "k": np.arange(len(selection.error)),
+            "error": selection.error,
+            "standard_error": selection.error_se,
+        },
+    )
+    yield (
+        "scaler",
+        {
+            "column": list(model.columns),
+            "center": model.center,
+            "scale": model.scale,
+            "missing": fit.missing,
+            "tamed": fit.tamed,
+            "left_out": [fit.left_out.get(column, "") for column in model.columns],
+        },
+    )
+    yield "loadings_direction", by_column(model.loadings("direction"))
+    yield "loadings_correlation", by_column(model.loadings("correlation"))
+    if stability:
+        yield "loadings_direction_low", by_column(stability.loading_low)
+        yield "loadings_direction_high", by_column(stability.loading_high)
+        yield (
+            "stability",
+            {
+                "feature": model.feature_names,
+                "variance": model.explained_variance,
+                "variance_low": stability.variance_low,
+                "variance_high": stability.variance_high,
+                "verdict": list(stability.verdicts),
+            },
+        )

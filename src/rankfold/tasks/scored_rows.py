@@ -1,0 +1,26 @@
+"""One chunk to the columns of a scored file. This runs on workers, so it imports no Prefect."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rankfold.core.chunks import Chunk
+from rankfold.core.scoring.model import Model
+from rankfold.report import Trace
+
+
+def score_chunk(
+    model: Model, version: int, batch_rows: int, chunk: Chunk
+) -> tuple[dict[str, Any], Trace]:
+    scored = model.score(chunk.values)
+    columns = {
+        **dict(zip(model.feature_names, scored.features.T, strict=True)),
+        "t2": scored.t2,
+        "q": scored.q,
+        "distance": scored.distance,
+        "alarm": scored.alarm,
+        "top_columns": pa.array(model.name_causes(scored.causes), pa.string()),
+        "model_version": np.full(len(scored.alarm), version),
+    }
+    return columns, Trace.of(model, chunk, scored, batch_rows)

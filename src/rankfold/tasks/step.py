@@ -1,0 +1,63 @@
+"""What all steps share: how a function becomes a task, and how it tells of its progress."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.exceptions import MissingContextError
+from prefect.utilities.annotations import quote
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_QUIET_SECONDS = 3
+
+
+def step(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A task whose arguments Prefect neither hashes nor walks through, as they can be large.
+
+    Nothing is cached: a path says nothing of what is in its file now.
+    """
+    name = function.__name__.replace("_", " ")
+    run: Any = task(name=name, cache_policy=NO_CACHE, persist_result=False)(function)
+
+    @wraps(function)
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        result: Result = run(*map(quote, args), **{key: quote(x) for key, x in kwargs.items()})
+        return result
+
+    return call
+
+
+def say(message: str) -> None:
+    """To the terminal of a command, and to the run's log in Prefect."""
+    logging.getLogger("rankfold").info(message)
+    try:
+        get_run_logger().info(message)
+    except MissingContextError:
+        return
+
+
+class TimeRemaining:
+    """Reports on a pass over the data once it has lasted a few seconds."""
+
+    def __init__(self) -> None:
+        self._started = self._reported = time.monotonic()
+        self._done = -1
+
+    def __call__(self, label: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if done == 0 and self._done != 0:
+            self._started = self._reported = now
+        self._done = done
+        # Longer passes report less often, so that a log stays short.
+        pause = max(_QUIET_SECONDS, (now - self._started) / 10)
+        if 0 < done < total and now - self._reported >= pause:
+            self._reported = now
+            left = (now - self._started) * (total - done) / done
+            remaining = f"{left / 60:.0f} min" if left > 90 else f"{max(left, 1):.0f} s"
+            say(f"{label}: {done / total:.0%}, about {remaining} left")
