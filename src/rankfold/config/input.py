@@ -15,32 +15,43 @@ class InputSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    keep: tuple[str, ...] = Field((), description="Columns carried to the output, not features.")
-    include: tuple[str, ...] = Field((), description="If given, only these can be features.")
-    exclude: tuple[str, ...] = Field((), description="Columns neither used nor carried.")
+    keep: tuple[str, ...] = Field(
+        default=(), description="Columns carried to the output, not features."
+    )
+    include: tuple[str, ...] = Field(
+        default=(), description="If given, only these can be features."
+    )
+    exclude: tuple[str, ...] = Field(default=(), description="Columns neither used nor carried.")
     numeric: tuple[str, ...] = Field(
-        (), description="Columns that are features although they look like ids or hold a code."
+        default=(),
+        description="Columns that are features although they look like ids or hold a code.",
     )
     missing_values: tuple[str, ...] = Field(
-        (), description="Numbers and words that mean a gap, besides the usual spellings."
+        default=(), description="Numbers and words that mean a gap, besides the usual spellings."
     )
 
-    format: Format | None = Field(None, description="Overrides the file's extension.")
-    encoding: str | None = Field(None, description="Of a text file, such as cp1252.")
+    format: Format | None = Field(default=None, description="Overrides the file's extension.")
+    encoding: str | None = Field(default=None, description="Of a text file, such as cp1252.")
     delimiter: str | None = Field(
-        None, pattern=r"^[\t -~]$", description="One character; a blank means runs of blanks."
+        default=None,
+        pattern=r"^[\t -~]$",
+        description="One character; a blank means runs of blanks.",
     )
-    decimal: DecimalMark | None = Field(None, description="Settles numbers such as 1,234.")
-    skip_rows: int | None = Field(None, ge=0, description="Rows above the header.")
-    header_rows: int | None = Field(None, ge=0, le=5, description="Rows of column names.")
-    transpose: bool = Field(False, description="The file has one column for each sample.")
-    sheet: str | None = Field(None, description="The sheet of a workbook.")
-    query: str | None = Field(None, description="The SQL to run when the source is a database.")
+    decimal: DecimalMark | None = Field(default=None, description="Settles numbers such as 1,234.")
+    skip_rows: int | None = Field(default=None, ge=0, description="Rows above the header.")
+    header_rows: int | None = Field(default=None, ge=0, le=5, description="Rows of column names.")
+    transpose: bool = Field(default=False, description="The file has one column for each sample.")
+    sheet: str | None = Field(default=None, description="The sheet of a workbook.")
+    query: str | None = Field(
+        default=None, description="The SQL to run when the source is a database."
+    )
 
-    memory_mb: float = Field(384, ge=0, description="A larger table is streamed from disk.")
-    chunk_mb: float = Field(32, gt=0, le=1024, description="Numbers that a worker holds at once.")
+    memory_mb: float = Field(default=384, ge=0, description="A larger table is streamed from disk.")
+    chunk_mb: float = Field(
+        default=32, gt=0, le=1024, description="Numbers that a worker holds at once."
+    )
     spool: Path | None = Field(
-        None, description="Folder for parsed text; a cluster's workers must see it too."
+        default=None, description="Folder for parsed text; a cluster's workers must see it too."
     )
 
     @field_validator("encoding")

@@ -13,18 +13,20 @@ class ExpectationSettings(BaseModel):
 
     type: str = Field(description="Such as expect_column_values_to_be_between.")
     kwargs: dict[str, Any] = Field(default_factory=dict)
-    severity: str = Field("critical", pattern="^(critical|warning)$")
+    severity: str = Field(default="critical", pattern="^(critical|warning)$")
 
 
 class ValidationSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     expectations: tuple[ExpectationSettings, ...] = Field(
-        (), description="Your own expectations. Those given in training stay with the model."
+        default=(),
+        description="Your own expectations. Those given in training stay with the model.",
     )
     quarantine: Path | None = Field(
-        None, description="Bad rows go to this file with their reasons, and the rest is used."
+        default=None,
+        description="Bad rows go to this file with their reasons, and the rest is used.",
     )
     max_quarantined: float = Field(
-        0.5, gt=0, lt=1, description="A table with a larger share of bad rows is rejected."
+        default=0.5, gt=0, lt=1, description="A table with a larger share of bad rows is rejected."
     )

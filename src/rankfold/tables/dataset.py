@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankfold.core.chunks import Chunk, Summary, Table
+from rankfold.core.chunks import Chunk, Merge, Summary, Table
 from rankfold.core.scoring.cells import Array, Matrix
-from rankfold.engines import ArrayTable, Cluster, Merge, PartitionedTable, Threads
+from rankfold.engines import ArrayTable, Cluster, PartitionedTable, Threads
 from rankfold.errors import ConfigError
 from rankfold.tables import names
 from rankfold.tables.blocks import Block

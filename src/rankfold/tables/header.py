@@ -14,8 +14,8 @@ from rankfold.errors import DataError
 from rankfold.tables import limits, names, numerals
 
 Rows = Sequence[Sequence[str]]
+_RULE = re.compile(r"[-=_]+")
 _DIGIT = re.compile(r"\d")
-_DATE_OR_TIME = re.compile(r"\d+[-/.:]\d+")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class _Grid:
         used = [index for index, row in enumerate(rows) if any(map(str.strip, row))]
         if not used:
             raise DataError("It is empty.")
+        used = [index for index in used if not rows[index][0].startswith("# ")] or used
         lower = used[len(used) // 2 :]
         width = Counter(len(rows[index]) for index in lower).most_common(1)[0][0]
         limits.check_columns(width)
@@ -100,7 +101,7 @@ def _search(grid: _Grid, known: Sequence[str]) -> tuple[list[int], int]:
     if not above:
         data = (row for row in range(first) if grid.variety(row) > 1 or _is_dated(grid, row))
         return [], next(data, first)
-    best = max(above, key=grid.variety)
+    best = max(above, key=lambda row: (grid.variety(row), grid.filled[row].sum()))
     named = [best]
     if grid.variety(best) < grid.filled[best].sum() and best and grid.variety(best - 1) > 1:
         named = [best - 1, best]  # Names such as min, max, min, max need their group's name.
@@ -129,14 +130,16 @@ def _could_name_columns(grid: _Grid, row: int) -> bool:
 
 
 def _is_dated(grid: _Grid, row: int) -> bool:
-    return any(_DATE_OR_TIME.match(cell) for cell in grid.cells[row])
+    return any(numerals.DATE_OR_TIME.match(cell) for cell in grid.cells[row])
 
 
 def _after_units(grid: _Grid, header: int) -> int:
     for row in range(header + 1, min(header + 3, len(grid.rows))):
         labels = [grid.cells[row][column] for column in np.flatnonzero(~grid.numeric)]
         is_data = _is_dated(grid, row) or any(label[-1:].isdigit() for label in labels)
-        if is_data or grid.words(row) <= 2 * grid.numbers(row):
+        # Units are words, or a dash where there is none. A sample's label is never a dash.
+        ruled = all(_RULE.fullmatch(cell) for cell in grid.cells[row] if cell)
+        if is_data or not (ruled or grid.words(row) > 2 * grid.numbers(row)):
             break
         header = row
     return header + 1
@@ -163,7 +166,13 @@ def _is_header_of_numbers(grid: _Grid, row: int, has_rival: bool) -> bool:
     if has_rival:
         return bool(even and apart and len(own) >= 5)
     if _labels_stand_out(grid, row):
-        return bool(ordered or apart or written_apart)
+        # Two or three numbers are often in order by chance.
+        return bool(
+            (ordered and len(own) >= 4 and not body_ordered)
+            or apart
+            or written_apart
+            or (even and len(own) >= 3)
+        )
     if even and (len(own) >= 5 or (written_apart and (len(own) >= 3 or own[0] == 0))):
         return True
     if ordered and (apart or (len(own) >= 10 and not body_ordered)):

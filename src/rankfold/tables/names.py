@@ -17,7 +17,8 @@ def tidy(name: str) -> str:
 
 
 def key(name: str) -> str:
-    return column_key(tidy(name))
+    """Equal for "Flow rate", "flow_rate" and "FlowRate"."""
+    return column_key(tidy(name)).replace(" ", "").replace("_", "")
 
 
 def distinct(names: Iterable[str]) -> list[str]:
@@ -61,8 +62,11 @@ def matching(pattern: str, names: Sequence[str]) -> list[str]:
     """The column called `pattern`, or else those that it matches with `*` and `?`."""
     if pattern in names:
         return [pattern]
-    wildcard = key(pattern).replace("[", "[[]")  # Brackets are common in names: "flow [kg/h]".
-    return [name for name in names if fnmatchcase(key(name), wildcard)]
+    if "*" not in pattern and "?" not in pattern:
+        return [name for name in names if key(name) == key(pattern)]
+    # Brackets are common in names, as in "flow [kg/h]", so they stand for themselves.
+    wildcard = column_key(tidy(pattern)).replace("[", "[[]")
+    return [name for name in names if fnmatchcase(column_key(name), wildcard)]
 
 
 def suggestion(name: str, candidates: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """Numbers as people write them. A gap becomes NaN, and any other text becomes infinity."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ GAPS = (
     *("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"),
     *("#CALC!", "#NV", "#WERT!", "#ZAHL!", "#BEZUG!"),
 )
+DATE_OR_TIME = re.compile(r"\d+[-/.]\w+[-/.]\d+|\d+:\d\d|\d{4}-\d\d")
 Marks = Mapping[str, DecimalMark | None]
 """The decimal mark of each text column, or None while nothing has shown it."""
 
@@ -34,9 +36,9 @@ _WRITTEN = {
     ".": f"{_plain('.')}|{_grouped('.', ',')}",
     ",": f"{_plain(',')}|{_grouped(',', '.')}",
 }
-_DECORATED = r"[-+\x{2212}\x{2013}(\p{Sc}\s]*[.,]?\p{Nd}[^\pL:/]*([eEdD][+-]?\d+)?"
+_DECORATED = r"[\p{Pd}\x{2212}+(\p{Sc}\s]*[.,]?\p{Nd}[^\pL:/]*([eEdD][+-]?\d+)?"
 _REWRITES = (
-    (r"[\x{2212}\x{2013}]", "-"),
+    (r"[\p{Pd}\x{2212}]", "-"),
     (r"\x{2019}", "'"),
     (r"\s*\p{Sc}\s*", ""),
     (r"^\((.*)\)$|^(.*)-$", r"-\1\2"),

@@ -12,8 +12,7 @@ from uuid import uuid4
 
 import pyarrow as pa
 
-from rankfold.core.chunks import Chunk, Summary
-from rankfold.engines import Merge
+from rankfold.core.chunks import Chunk, Merge, Summary
 from rankfold.errors import RankfoldError
 from rankfold.tables import names
 from rankfold.tables.blocks import Block, as_type
@@ -54,7 +53,7 @@ def write_rows(
     target = path.resolve()
     with _folder_beside(target) as folder:
         types = dataset.output_types if writer.is_typed else dataset.types
-        written = dataset.map_merge(
+        written: _Written[Summary] = dataset.map_merge(
             partial(_write_block, add, types, writer, folder),
             partial(_merge_written, merge),
             "writing",

@@ -12,6 +12,7 @@ _NINES = [9.9, 99.9, 99.99, 999.9, 999.99, 999.25, 9999.9, 9999.99]
 _NINES += [10.0**digits - 1 for digits in range(2, 11)]
 _CODES = [*_NINES[1:], *(-nine for nine in _NINES), *range(-1000, 0, 100), -1, -9]
 _CODES += [-888, -8888, -32768, -32767, 32767, 65535, -(2**31), 2**31 - 1]
+_CODES_32 = np.array(_CODES, np.float32)  # So that they match in files of either precision.
 _Summary = TypeVar("_Summary", "Tail", "Gaps", "Profile")
 
 
@@ -39,7 +40,7 @@ class Tail:
     def of(cls, values: Matrix, end: Array, sign: int) -> "Tail":
         """`end` is the lowest of `sign * values`."""
         repeats, first_row, following = np.zeros(len(end), int), np.zeros(len(end), int), end.copy()
-        like_code = np.isin((sign * end).clip(-1e38, 1e38).astype(np.float32), np.float32(_CODES))
+        like_code = np.isin((sign * end).clip(-1e38, 1e38).astype(np.float32), _CODES_32)
         like_code |= np.isfinite(end) & (np.abs(end) >= 1e30)
         for column in () if is_sparse(values) else np.flatnonzero(like_code):
             cells = sign * values[:, column]

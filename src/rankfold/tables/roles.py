@@ -19,6 +19,7 @@ _ID = re.compile(
     r"|(row|line|sample|serial|batch|lot|run|part|order|record|unit|wafer) ?(no|nr|num|number|#|id)"
 )
 _DATE = re.compile(r"(.* )?(date|datetime|timestamp)|datum|fecha")
+_QUANTITY = re.compile(r"[<>~]? ?-?[\d.,]+ ?[^\d\s]*")
 _CLOCKS = ((19000101, 21001231), (10**9, 2 * 10**9), (10**12, 2 * 10**12))
 """Dates as 20240131, and Unix time in seconds and in milliseconds."""
 
@@ -106,6 +107,14 @@ def batch_reasons(
     }
 
 
+def _kind_of_text(traits: Traits) -> str:
+    if traits.numbers:
+        return f"text, but for {traits.numbers:,} of {traits.words + traits.numbers:,} cells"
+    if numerals.DATE_OR_TIME.match(traits.example):
+        return "date or time"
+    return f"text, such as {traits.example!r}" if _QUANTITY.fullmatch(traits.example) else "text"
+
+
 def _guess(name: str, traits: Traits, is_first: bool) -> str | None:
     if not traits.numbers + traits.words:
         return EMPTY
@@ -114,8 +123,7 @@ def _guess(name: str, traits: Traits, is_first: bool) -> str | None:
     if not is_number(traits.kind) and not numerals.is_text(traits.kind):
         return f"of type {traits.kind}"
     if traits.words > traits.numbers:
-        total = traits.words + traits.numbers
-        return f"text, but for {traits.numbers:,} of {total:,} cells" if traits.numbers else "text"
+        return _kind_of_text(traits)
     words = " ".join(_WORD.findall(name)).lower()
     rising = traits.least_step > 0 and traits.numbers >= 3
     if _DATE.fullmatch(words) or (words == "time" and rising):

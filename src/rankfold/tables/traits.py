@@ -19,6 +19,8 @@ class Traits:
     """Of one column."""
 
     kind: pa.DataType
+    example: str
+    """The first cell that is neither a number nor a gap."""
     numbers: int
     words: int
     low: float
@@ -40,6 +42,7 @@ class Traits:
         step = later.first - self.last
         return Traits(
             common_type(self.kind, later.kind),
+            self.example or later.example,
             self.numbers + later.numbers,
             self.words + later.words,
             min(self.low, later.low),
@@ -73,7 +76,12 @@ def traits_of(block: Block, numbers: Sequence[str], held: Sequence[str]) -> Mapp
     """Of the `held` columns, which `block` has both as cells and among its `numbers`."""
     position = {name: index for index, name in enumerate(numbers)}
     values = block.values.T[[position[name] for name in held]]
-    finite, words = np.isfinite(values), np.isinf(values).sum(axis=1)
+    finite, wordy = np.isfinite(values), np.isinf(values)
+    words = wordy.sum(axis=1)
+    examples = [
+        str(block.cells[name][row])[:40].strip() if count else ""
+        for name, row, count in zip(held, wordy.argmax(axis=1), words, strict=True)
+    ]
     values[~finite] = np.nan
     low = np.fmin.reduce(values, axis=1, initial=np.inf)
     high = np.fmax.reduce(values, axis=1, initial=-np.inf)
@@ -84,7 +92,7 @@ def traits_of(block: Block, numbers: Sequence[str], held: Sequence[str]) -> Mapp
     styled, pointed = words > 0, np.zeros(len(held), bool)
     texts = np.flatnonzero(np.array([*map(numerals.is_text, kinds)], bool) & finite.any(axis=1))
     if len(texts):
-        cells = numerals.end_to_end(block.cells[held[index]] for index in texts)
+        cells = numerals.end_to_end(block.cells[held[index]] for index in texts.tolist())
 
         def found(pattern: str) -> Array:
             return numerals.matches(cells, rf"\s*(?:{pattern})\s*").reshape(len(texts), -1)
@@ -99,5 +107,5 @@ def traits_of(block: Block, numbers: Sequence[str], held: Sequence[str]) -> Mapp
         *(steps.min(axis=1, initial=np.inf), steps.max(axis=1, initial=-np.inf)),
         *(((values == np.floor(values)) | ~finite).all(axis=1), coded, styled, pointed),
     )
-    rows = zip(kinds, *(column.tolist() for column in columns), strict=True)
+    rows = zip(kinds, examples, *(column.tolist() for column in columns), strict=True)
     return {name: Traits(*row) for name, row in zip(held, rows, strict=True)}

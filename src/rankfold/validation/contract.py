@@ -9,8 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import great_expectations.expectations as gxe
 import numpy as np
+from great_expectations.expectations.core.expect_column_pair_values_a_to_be_greater_than_b import (
+    ExpectColumnPairValuesAToBeGreaterThanB,
+)
+from great_expectations.expectations.core.expect_column_values_to_be_between import (
+    ExpectColumnValuesToBeBetween,
+)
 
 from rankfold.config.validation import ExpectationSettings
 from rankfold.tables.dataset import Dataset
@@ -79,12 +84,12 @@ class Contract:
 
 def _rules() -> list[Any]:
     def never(fact: str, severity: Any = "critical") -> Any:
-        return gxe.ExpectColumnValuesToBeBetween(
+        return ExpectColumnValuesToBeBetween(
             column=fact, max_value=0, severity=severity, meta={"rule": fact}
         )
 
     def ordered(rule: str, lesser: str, greater: str, severity: Any) -> Any:
-        return gxe.ExpectColumnPairValuesAToBeGreaterThanB(
+        return ExpectColumnPairValuesAToBeGreaterThanB(
             column_A=greater, column_B=lesser, or_equal=True, severity=severity, meta={"rule": rule}
         )
 

@@ -66,7 +66,7 @@ def _describe(
         for row in range(start, start + block.rows)
     ]
     columns: dict[str, Any] = dict(zip(features, values.T, strict=True))
-    for column in np.flatnonzero(broken):
+    for column in np.flatnonzero(broken).tolist():
         name = features[column]
         cells = pa.array(values[:, column], from_pandas=True).cast(pa.string()).to_pylist()
         for row in np.flatnonzero(np.isinf(values[:, column])):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-import great_expectations.expectations as gxe
 import numpy as np
 import pandas as pd
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+from great_expectations.expectations.metadata_types import FailureSeverity
 from great_expectations.expectations.registry import list_registered_expectation_implementations
 
 from rankfold.config.validation import ExpectationSettings
@@ -69,14 +69,16 @@ def _columns_of(kwargs: dict[str, Any], present: Sequence[str]) -> list[str]:
 
 
 def _build(settings: ExpectationSettings, present: Sequence[str]) -> Any:
-    known = list_registered_expectation_implementations(gxe.Expectation)
+    known = list_registered_expectation_implementations()
     if settings.type not in known:
         close = get_close_matches(settings.type, known, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""
         raise ConfigError(f"validation.expectations: there is no {settings.type}.{hint}")
     kwargs = _respelled(settings.kwargs, present)
     try:
-        config = ExpectationConfiguration(settings.type, kwargs, severity=settings.severity)
+        config = ExpectationConfiguration(
+            settings.type, kwargs, severity=FailureSeverity(settings.severity)
+        )
         return config.to_domain_obj()
     except Exception as error:  # Great Expectations raises several unrelated classes.
         cause = " ".join(str(error).split())

@@ -1,6 +1,7 @@
 """A text file as blocks of whole lines in UTF-8, and what libraries can tell of its dialect."""
 
 import codecs
+import re
 from collections.abc import Generator, Sequence
 
 import pyarrow as pa
@@ -9,10 +10,21 @@ from rankfold.errors import DataError
 from rankfold.tables import limits
 from rankfold.tables.files import File
 
-# Among more candidates, a few accents in a sea of digits are often given to the wrong one.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp949")
+_ENCODINGS = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "cp1252",
+    "cp1251",
+    "cp932",
+    "cp949",
+    "gb18030",
+)
 _ENCODING_SAMPLE = 2**20
 _DIALECT_SAMPLE = 4000
+_SPLIT_NUMBERS = re.compile(r"\d,[\d.]+[ ;\t|]+-?[\d.]+,\d")
+"""Lines like `1,5 2,5`, whose commas may well be decimal marks."""
 
 
 def find_encoding(file: File) -> str:
@@ -20,11 +32,13 @@ def find_encoding(file: File) -> str:
 
     with file.open() as stream:
         head = stream.read(_ENCODING_SAMPLE)
-    found = chardet.detect(head, max_bytes=_ENCODING_SAMPLE, include_encodings=_ENCODINGS)
+    # The library judges by language, and a few words are lost in a sea of digits.
+    words = head.translate(None, b'0123456789.,;-"\t\r\n').replace(b"||", b"")
+    found = chardet.detect(words, max_bytes=_ENCODING_SAMPLE, include_encodings=_ENCODINGS)
     if found["encoding"] is None:
         raise DataError(
             "It is not text. If it is Parquet, Excel or another kind of table, "
-            "give it that extension or set input.format."
+            "give it that extension or set input.format. If it is text, set input.encoding."
         )
     name = codecs.lookup(found["encoding"]).name
     return "utf-8" if name in ("ascii", "utf-8-sig") else name
@@ -35,14 +49,16 @@ def find_delimiter(lines: Sequence[str]) -> str:
 
     # The lines at the top may be titles, and the library is slow on a large sample.
     sample = ""
-    for line in reversed([line for line in lines[:60] if line.strip()][-20:]):
-        sample = f"{line[:_DIALECT_SAMPLE].strip(' ' + chr(13) + chr(10))}\n{sample}"
+    filled = [line.strip(" \r\n") for line in lines[:300] if line.strip()]
+    for line in reversed([line for line in filled if not line.startswith("#")][-20:] or filled):
+        sample = f"{line[:_DIALECT_SAMPLE]}\n{sample}"
         if len(sample) > _DIALECT_SAMPLE:
             break
     if not sample:
         raise DataError("It is empty.")
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "])
-    if dialect is None:
+    doubtful = 2 * sum(bool(_SPLIT_NUMBERS.search(line)) for line in filled[:20]) > len(filled[:20])
+    if dialect is None or (dialect.delimiter == "," and doubtful):
         raise DataError("What separates its fields is unclear. Set input.delimiter.")
     return str(dialect.delimiter or ",")
 

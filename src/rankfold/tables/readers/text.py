@@ -105,7 +105,7 @@ def _single_blanks(block: bytes) -> bytes:
     """Blank-separated text with one blank between fields and none around a line."""
     codes = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
     codes = codes[(codes != 32) | np.append(False, codes[:-1] > 32)]
-    return codes[(codes != 32) | np.append(codes[1:] > 32, False)].tobytes()
+    return bytes(codes[(codes != 32) | np.append(codes[1:] > 32, False)].data)
 
 
 def _ragged(line: str, found: int, expected: int) -> DataError:
