@@ -1,7 +1,7 @@
 """One self-contained HTML page for each training and each scoring.
 
-`trace`, `points`, `columns` and `summary` hold the numbers and words, `figures` turns them into
-chart specifications, and `page` and `templates` are the markup.
+`figures` holds the chart specifications, `page` and `templates` the markup, and the other modules
+the numbers and the words.
 """
 
 from rankfold.report.facts import Finding, Origin, PastBatch, Scoring, Standing, Training

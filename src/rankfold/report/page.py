@@ -10,34 +10,62 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rankfold.core.training import Fit
-from rankfold.report import summary, wording
+from rankfold.report import listings, summary, wording
+from rankfold.report.columns import spectrum_of
 from rankfold.report.facts import Scoring, Training
-from rankfold.report.figures import chart, selection, still
+from rankfold.report.figures import batch, chart, control, loadings, scores, selection, still
+from rankfold.report.points import points_of
 
 
 def write_training(facts: Training, path: Path) -> None:
+    fit = facts.fit
+    spectrum, points = spectrum_of(fit.model), points_of(facts)
     _write_page(
         "training.html",
         path,
         facts=facts,
         summary=summary.summarise_training(facts),
-        scree=selection.scree(facts.fit),
-        cross_validation=selection.cross_validation(facts.fit),
+        kept=summary.kept_share(fit),
+        scree=selection.scree(fit),
+        cross_validation=selection.cross_validation(fit),
+        components=listings.components(facts),
+        spectrum=spectrum,
+        heat_map=loadings.heat_map(fit.model, spectrum),
+        per_component=loadings.per_component(facts, spectrum),
+        representation=loadings.representation(facts),
+        drawn_rows=len(points.positions),
+        scores=scores.scores(fit, points),
+        biplot=scores.biplot(fit, points),
+        outliers=scores.outliers(fit, points),
+        not_used=summary.by_reason({**facts.origin.reasons, **fit.left_out}),
+        treated=listings.treated(fit),
+        agreement=loadings.agreement(facts),
     )
 
 
 def write_scoring(facts: Scoring, path: Path) -> None:
-    _write_page("scoring.html", path, facts=facts, summary=summary.summarise_scoring(facts))
+    earlier = listings.earlier_batches(facts)
+    _write_page(
+        "scoring.html",
+        path,
+        facts=facts,
+        summary=summary.summarise_scoring(facts),
+        control_charts=control.control_charts(facts),
+        worst_rows=listings.worst_rows(facts),
+        blame=batch.blame(facts),
+        column_drift=batch.column_drift(facts),
+        earlier=earlier,
+        history=batch.history(facts, earlier),
+    )
 
 
 def write_plots(fit: Fit, folder: Path) -> None:
     """explained_variance.svg and cross_validation.svg. They hold no text of the user's."""
-    frame = {"left": still.LEFT, "right": still.RIGHT, "top": still.TOP, "bottom": still.BOTTOM}
     for name, figure in [
         ("explained_variance", selection.scree(fit)),
         ("cross_validation", selection.cross_validation(fit)),
     ]:
-        _write("plot.svg", folder / f"{name}.svg", still=still.still(figure), **frame)
+        _write("plot.svg", folder / f"{name}.svg", still=still.still(figure))
 
 
 def _write_page(template: str, path: Path, **content: object) -> None:
@@ -65,7 +93,8 @@ def _templates() -> Environment:
         "listed": wording.listed,
         "number": wording.number,
         "percent": wording.percent,
-        "sentence": wording.sentence,
+        "python": repr,
+        "signal_value": summary.signal_value,
     }
     return environment
 

@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from rankfold.core.scoring.cells import Array
 from rankfold.core.training import Fit
+from rankfold.report.columns import largest
 from rankfold.report.facts import Origin, Scoring, Training
-from rankfold.report.wording import counted, listed, number, percent, sentence
+from rankfold.report.wording import counted, listed, number, percent
 
 _FINDINGS_SHOWN = 3
 
@@ -55,13 +54,18 @@ def summarise_scoring(facts: Scoring) -> Summary:
         f"{counted(rows, 'row')} of {facts.batch}. That is {percent(trace.alarms / rows)}, where "
         f"normal rows give about {100 * facts.false_alarm_rate:g}%."
     ]
+    rate = next(signal for signal in drift.signals if signal.name == "alarm rate")
+    if 2 * facts.false_alarm_rate < rate.value <= rate.limit:
+        lines.append(
+            f"Given the training table and the batch's size, up to {percent(rate.limit)} is no drift."
+        )
     if trace.blamed.any():
         lines.append(f"Most often to blame: {_largest(facts.model.columns, trace.blamed)}.")
     attention = []
     if tripped := [signal for signal in drift.signals if signal.drifted]:
         signals = ", ".join(
-            f"{signal.name} {signal_value(signal.name, signal.value)} "
-            f"(limit {signal_value(signal.name, signal.limit)})"
+            f"{signal.name} {signal_value(signal.value, signal.name)} "
+            f"(limit {signal_value(signal.limit, signal.name)})"
             for signal in tripped
         )
         attention.append(f"Past their limits: {signals}.")
@@ -77,7 +81,7 @@ def kept_share(fit: Fit) -> float:
     return float(fit.model.explained_variance.sum() / fit.total_variance)
 
 
-def signal_value(signal: str, value: float) -> str:
+def signal_value(value: float, signal: str) -> str:
     """A drift signal's value or limit, with its unit."""
     if signal in ("alarm rate", "share missing", "constant moved"):
         return percent(value)
@@ -96,7 +100,7 @@ def _doubts(facts: Training) -> Iterator[str]:
     if not fit.selection.has_structure:
         yield "The columns share no structure, so any reduction loses information."
     if barely := fit.selection.barely_represented:
-        yield f"The features barely represent {listed(barely)}."
+        yield f"The features barely represent {counted(len(barely), 'column')}: {listed(barely)}."
     if facts.stability:
         verdicts = zip(fit.model.feature_names, facts.stability.verdicts, strict=True)
         if mixed := [name for name, verdict in verdicts if verdict.startswith("interchangeable")]:
@@ -106,12 +110,13 @@ def _doubts(facts: Training) -> Iterator[str]:
 def _treatment(fit: Fit) -> Iterator[str]:
     columns = fit.model.columns
     for reason, names in by_reason(fit.left_out).items():
-        yield f"Left out ({reason}): {listed(names)}."
+        yield f"Left out {counted(len(names), 'column')} ({reason}): {listed(names)}."
     if tamed := int(fit.tamed.sum()):
         yield f"Tamed {counted(tamed, 'extreme cell')}, most in {_largest(columns, fit.tamed)}."
     if count := fit.gross_row_count:
-        rows = ", ".join(str(row + 1) for row in fit.gross_rows[:5]) + ", ..." * (count > 5)
-        yield f"Left out {counted(count, 'row')} as gross errors: {rows}".rstrip(".") + "."
+        rows = listed([str(row + 1) for row in fit.gross_rows[:5]])
+        first = "the first are " * (count > 5)
+        yield f"Left out {counted(count, 'row')} as too extreme to fit on: {first}{rows}."
     gaps = fit.missing * fit.model.used
     if missing := int(gaps.sum()):
         yield f"Estimated {counted(missing, 'missing cell')}, most in {_largest(columns, gaps)}."
@@ -119,15 +124,14 @@ def _treatment(fit: Fit) -> Iterator[str]:
 
 def _findings(origin: Origin) -> Iterator[str]:
     if origin.quarantined:
-        yield f"Quarantined {counted(origin.quarantined, 'row')}."
+        yield f"Quarantined {counted(origin.quarantined, 'row')}. Row numbers count the others."
     if origin.findings:
         notes = [": ".join(filter(None, (each.column, each.problem))) for each in origin.findings]
-        yield sentence(f"validation noted {listed(notes, _FINDINGS_SHOWN)}")
+        yield f"Validation noted {listed(notes, _FINDINGS_SHOWN)}."
 
 
 def _largest(columns: Sequence[str], counts: Array) -> str:
-    order = np.argsort(-counts, kind="stable")[:3]
-    return ", ".join(f"{columns[at]} ({int(counts[at]):,})" for at in order if counts[at])
+    return ", ".join(f"{columns[at]} ({int(counts[at]):,})" for at in largest(counts, 3))
 
 
 def _literal(text: str) -> str:

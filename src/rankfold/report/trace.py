@@ -64,7 +64,7 @@ class Trace:
         if len(row):
             cells[row, rank] = chunk.values[observed[row], causes[row, rank]]
         rows = Rows(
-            positions, statistics, alarm, severity(scored, model.limits)[observed], causes, cells
+            positions, statistics, alarm, _severity(scored, model.limits)[observed], causes, cells
         )
 
         spans, count = _spans(positions, batch_rows), min(batch_rows, SPANS)
@@ -112,11 +112,12 @@ class Trace:
         return result
 
 
-def severity(scored: Scored, limits: Limits) -> Array:
+def _severity(scored: Scored, limits: Limits) -> Array:
     by_q = np.isinf(limits.distance)
     residual, limit = (scored.q, limits.q) if by_q else (scored.distance, limits.distance)
     with np.errstate(divide="ignore", invalid="ignore"):  # Q's limit is 0 where k is the rank
-        return np.nan_to_num(np.fmax(scored.t2 / limits.t2, residual / limit))
+        ratios: Array = np.fmax(scored.t2 / limits.t2, residual / limit)
+    return np.nan_to_num(ratios)
 
 
 def _spans(positions: Array, batch_rows: int) -> Array:

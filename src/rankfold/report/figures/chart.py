@@ -9,6 +9,9 @@ from unicodedata import east_asian_width
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rankfold.core.scoring.cells import Array
+from rankfold.core.scoring.model import Limits
+
 Spec = dict[str, Any]
 
 # Okabe and Ito's colours stay apart under every common colour blindness.
@@ -17,7 +20,11 @@ PALETTE = (BLUE, ORANGE, GREEN, "#cc79a7", "#56b4e9", RED, "#000000", "#999999")
 SYMBOLS = ("circle", "diamond", "square", "triangle-up", "cross", "x", "star", "triangle-down")
 INK, MUTED, FAINT, GRID = "#1c2530", "#5b6775", "#b9c3ce", "#e9edf1"
 BAND = "rgba(0,114,178,0.18)"
+ALARM = {"color": RED, "symbol": "x", "size": 6}
 _LABEL_WIDTH = 26
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_LINEAR_REACH = 40
+"""A linear axis reaches at most this many times the median."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,38 @@ def axis(title: str = "", **options: Any) -> Spec:
 def count_axis(title: str, most: int, **options: Any) -> Spec:
     """An axis whose ticks are whole numbers."""
     return axis(title, showgrid=False, **({"dtick": 1} if most <= 12 else {}), **options)
+
+
+def statistic_axis(title: str, values: Array, limit: float) -> Spec:
+    """Shows every value and the limit: on a log scale, if a spike would flatten the rest."""
+    positive = values[np.isfinite(values) & (values > 0)]
+    top = float(positive.max(initial=limit))
+    middle = float(np.median(positive)) if len(positive) else top
+    if top <= _LINEAR_REACH * middle:
+        return axis(title, range=[0, 1.06 * top])
+    return log_axis(title, min(max(positive.min(), middle / 1000), limit or top), top)
+
+
+def log_axis(title: str, least: float, most: float) -> Spec:
+    low, high = np.log10([least, most]).tolist()
+    margin = 0.04 * (high - low)
+    steps = [1, 2, 5] if high - low < 2 else [1]
+    powers = range(int(np.floor(low)), int(high) + 2, int((high - low) // 6) + 1)
+    ticks = [step * 10.0**power for power in powers for step in steps]
+    return axis(
+        f"{title} (log)",
+        type="log",
+        range=[low - margin, high + margin],
+        tickvals=ticks,
+        ticktext=[_log_tick(tick) for tick in ticks],
+    )
+
+
+def _log_tick(value: float) -> str:
+    if 1e-3 <= value <= 1e4:
+        return f"{value:,g}"
+    digit, power = f"{value:.0e}".split("e")
+    return f"{digit}·10".removeprefix("1·") + str(int(power)).translate(_RAISED)
 
 
 def name_axis(names: Sequence[str], step: int = 1, **options: Any) -> Spec:
@@ -115,18 +154,37 @@ def rule(direction: str, at: float, name: str = "", dash: str = "dash") -> Spec:
     }
 
 
-def ranking(names: Sequence[str], values: ArrayLike, details: Iterable[str], **more: Any) -> Spec:
-    """Horizontal bars, for a y axis made by `ranking_axis`."""
-    return {
-        "type": "bar",
-        "orientation": "h",
-        "x": numbers(values),
-        "y": list(range(len(names))),
-        "marker": {"color": BLUE},
-        "showlegend": False,
-        **hover(f"{text(name)}<br>{detail}" for name, detail in zip(names, details, strict=True)),
-        **more,
-    }
+def residual_rule(limits: Limits) -> Spec:
+    """Q's limit raises alarms only under textbook limits. Otherwise the distance does."""
+    if np.isinf(limits.distance):
+        return rule("y", limits.q, "Q limit")
+    return rule("y", limits.q, "Q guide (raises no alarm)", "dot")
+
+
+def ranking(
+    names: Sequence[str], values: Array, details: Iterable[str], flagged: Array | None = None
+) -> list[Spec]:
+    """Horizontal bars for a `ranking_axis`. Those flagged are hatched as well as coloured."""
+    flags = np.zeros(len(names), dtype=bool) if flagged is None else flagged
+    said = [f"{text(name)}<br>{detail}" for name, detail in zip(names, details, strict=True)]
+    hatching = {"shape": "/", "fillmode": "overlay", "fgcolor": "white", "size": 5}
+    return [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "x": numbers(values[chosen]),
+            "y": chosen.tolist(),
+            "width": 0.72,
+            "marker": marker,
+            "showlegend": False,
+            **hover(said[at] for at in chosen),
+        }
+        for chosen, marker in [
+            (np.flatnonzero(~flags), {"color": BLUE}),
+            (np.flatnonzero(flags), {"color": RED, "pattern": hatching}),
+        ]
+        if len(chosen)
+    ]
 
 
 def ranking_axis(names: Sequence[str]) -> Spec:
@@ -135,20 +193,6 @@ def ranking_axis(names: Sequence[str]) -> Spec:
 
 def ranking_height(count: int) -> int:
     return 90 + 19 * max(count, 4)
-
-
-def marks(past: ArrayLike) -> Spec:
-    """Bars that need attention differ in hatching as well as colour, for print and for all eyes."""
-    flags = np.asarray(past).tolist()
-    return {
-        "color": [RED if flag else BLUE for flag in flags],
-        "pattern": {
-            "shape": ["/" if flag else "" for flag in flags],
-            "fillmode": "overlay",
-            "fgcolor": "white",
-            "size": 5,
-        },
-    }
 
 
 def theme() -> Spec:
@@ -160,6 +204,7 @@ def theme() -> Spec:
         "showline": True,
         "ticks": "outside",
         "ticklen": 3,
+        "ticklabelstandoff": 3,
         "tickcolor": FAINT,
         "title": {"standoff": 8, "font": {"size": 12}},
     }
@@ -172,4 +217,5 @@ def theme() -> Spec:
         "hovermode": "closest",
         "hoverlabel": {"bgcolor": "white", "bordercolor": FAINT, "font": {"color": INK}},
         "bargap": 0.25,
+        "barmode": "overlay",
     }

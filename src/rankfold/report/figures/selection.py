@@ -1,12 +1,10 @@
 """Why this many features: the scree plot and the cross-validation curve."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from rankfold.core.training import Fit
 from rankfold.report.figures import chart
-from rankfold.report.figures.chart import Figure, axis, count_axis, hover, numbers
+from rankfold.report.figures.chart import Figure, Spec, axis, count_axis, hover, numbers
 from rankfold.report.wording import percent
 
 _RULE_NAMES = {
@@ -16,11 +14,9 @@ _RULE_NAMES = {
     "parallel": "parallel analysis",
 }
 _MARKED_POINTS = 40
-
-
-def rule_choices(fit: Fit) -> dict[str, int | None]:
-    rules = fit.selection.rules
-    return {_RULE_NAMES.get(rule, f"{rule} of variance"): k for rule, k in rules.items()}
+_LOG_BELOW = 0.1
+_OWN_SCALE_BELOW = 0.3
+_HEIGHT = 400
 
 
 def scree(fit: Fit) -> Figure:
@@ -41,13 +37,15 @@ def scree(fit: Fit) -> Figure:
         if x[part]
     ]
     line = {
-        "name": "cumulative",
+        "name": "cumulative (right axis)",
         "x": x,
         "y": numbers(total),
         "mode": "lines+markers" if len(x) <= _MARKED_POINTS else "lines",
         "line": {"color": chart.ORANGE},
+        "yaxis": "y2",
         **hover(details),
     }
+    top = 1 if shares[0] > _OWN_SCALE_BELOW else shares[0]
     return Figure(
         "Explained variance",
         "Each bar is one principal component's share of the variance of the scaled columns. "
@@ -55,57 +53,67 @@ def scree(fit: Fit) -> Figure:
         [*bars, line],
         {
             "xaxis": count_axis("component", len(x), range=[0.4, len(x) + 0.6]),
-            "yaxis": axis("share of variance", tickformat=".0%", range=[0, 1.04]),
-            "barmode": "overlay",
+            "yaxis": axis("share of variance", tickformat=".1~%", range=[0, 1.04 * top])
+            | {"showgrid": False},
+            "yaxis2": axis("cumulative", tickformat=".1~%", range=[0, 1.04])
+            | {"overlaying": "y", "side": "right", "tickmode": "auto"},
         },
-        360,
+        _HEIGHT,
     )
 
 
 def cross_validation(fit: Fit) -> Figure:
     selection, k = fit.selection, fit.model.n_components
-    by_choice = defaultdict(list)
-    for name, choice in rule_choices(fit).items():
-        if choice is not None:
-            by_choice[choice].append(name)
-    shown = slice(max(2 * k, 15, *(choice + 2 for choice in by_choice)) + 1)
+    choices = [choice for choice in selection.rules.values() if choice is not None]
+    shown = slice(max(2 * k, 15, min(max(choices) + 2, 4 * k)) + 1)
     error, doubt = selection.error[shown], selection.error_se[shown]
-    x = list(range(len(error)))
+    x, last = list(range(len(error))), max(len(error) - 1, k)
     curve = {
-        "name": "held-out error",
         "x": x,
         "y": numbers(error),
-        "mode": "lines",
+        "mode": "lines+markers" if len(x) <= _MARKED_POINTS else "lines",
         "line": {"color": chart.BLUE},
-        "showlegend": False,
         **hover(f"k = {at}: {error[at]:.3g} ± {doubt[at]:.2g}" for at in x),
     }
-    marks = []
-    for index, (choice, names) in enumerate(sorted(by_choice.items())):
-        name = f"{choice}: {', '.join(names)}".replace(" of variance,", ",")
-        # A choice past the end of the curve sits on the axis.
-        height = error[choice] if choice < len(error) else np.nan
-        marker = {"symbol": chart.SYMBOLS[index], "color": chart.PALETTE[index], "size": 10}
-        marks.append(
-            {"name": name, "x": [choice], "y": numbers([height]), "mode": "markers"}
-            | {"marker": marker | {"line": {"color": "white", "width": 1}}, **hover([name])}
-        )
     # Far past the best k the error can explode, which would flatten the part that matters.
-    top = 1.08 * min(np.nanmax(error + doubt), 1.5 * max(error[: k + 1].max(), 1))
-    for mark in marks:
-        (height,) = mark["y"]
-        mark["y"] = [0 if height is None else min(height, top)]
-        mark["cliponaxis"] = False
-    last = max(len(error) - 1, k, *by_choice)
-    return Figure(
-        "Cross-validation",
-        "The error in predicting held-out cells from the rest of their row, where 1 is guessing "
-        "the mean. The band is one standard error, and the marks are each rule's k.",
-        [chart.band(x, error - doubt, error + doubt, "") | {"showlegend": False}, curve, *marks],
-        {
-            "xaxis": count_axis("features kept (k)", last, range=[-0.02 * last, 1.03 * last]),
-            "yaxis": axis("held-out error", range=[0, float(top)]),
-            "shapes": [chart.rule("x", k, f"chosen: {k}")],
-        },
-        360,
+    top = float(min(np.nanmax(error + doubt), 1.5 * max(error[: k + 1].max(), 1)))
+    least = max(float(np.nanmin(error)), 1e-6)
+    y_axis = (
+        chart.log_axis("held-out error", 0.8 * least, top)
+        if least < _LOG_BELOW
+        else axis("held-out error", range=[0, 1.05 * top])
     )
+    rules = [_RULE_NAMES.get(rule, f"{rule} of variance") for rule in selection.rules]
+    band = chart.band(x, np.maximum(error - doubt, least / 2), error + doubt, "")
+    return Figure(
+        "Cross-validation, and what each rule says",
+        "The error in predicting held-out cells (1 is guessing the mean), give or take one "
+        f"standard error. The dashed line is the k chosen, {k}.",
+        [band, curve, _choices(fit, last)],
+        {
+            "xaxis": count_axis("features kept (k)", last, range=[-0.02 * last, 1.14 * last])
+            | {"anchor": "y2", "zeroline": False},
+            "yaxis": y_axis | {"domain": [0.42, 1]},
+            "yaxis2": chart.ranking_axis(rules) | {"domain": [0, 0.38], "showgrid": True},
+            "shapes": [chart.rule("x", k)],
+            "showlegend": False,
+        },
+        _HEIGHT,
+    )
+
+
+def _choices(fit: Fit, last: int) -> Spec:
+    """One line for each rule. A k past the end of the curve is an arrow at that end."""
+    choices = list(fit.selection.rules.values())
+    beyond = [choice is None or choice > last for choice in choices]
+    symbols = ["triangle-right" if far else "circle" for far in beyond]
+    return {
+        "x": [last if far else choice for choice, far in zip(choices, beyond, strict=True)],
+        "y": list(range(len(choices))),
+        "yaxis": "y2",
+        "mode": "markers+text",
+        "text": [" more" if choice is None else f" {choice}" for choice in choices],
+        "textposition": "middle right",
+        "marker": {"color": chart.ORANGE, "size": 8, "symbol": symbols},
+        "hoverinfo": "skip",
+    }

@@ -6,7 +6,7 @@ import numpy as np
 
 from rankfold.report.figures.chart import Figure, Spec
 
-LEFT, RIGHT, TOP, BOTTOM = 70, 560, 50, 350
+_LEFT, _RIGHT, _TOP, _BOTTOM = 140, 730, 70, 440
 
 
 @dataclass(frozen=True)
@@ -16,45 +16,63 @@ class Layer:
     name: str
     colour: str
     points: list[tuple[float, float]]
-    """In pixels."""
+    texts: list[str]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """An axis of the figure, between two pixels."""
+
+    axis: Spec
+    start: float
+    end: float
+
+    def __call__(self, value: float) -> float:
+        low, high = self.axis["range"]
+        place = np.log10(max(value, 1e-300)) if self.axis.get("type") == "log" else value
+        share = np.clip((place - low) / (high - low), 0, 1)
+        return round(float(self.start + share * (self.end - self.start)), 1)
+
+    def ticks(self, least_step: float = 0) -> dict[str, float]:
+        if "tickvals" in self.axis:
+            given = zip(self.axis["ticktext"], map(self, self.axis["tickvals"]), strict=True)
+            return {text: at for text, at in given if at not in (self.start, self.end)}
+        low, high = self.axis["range"]
+        rough = (high - low) / 8
+        steps = 10 ** np.floor(np.log10(rough)) * np.array([1, 2, 5, 10])
+        step = max(steps[steps >= rough][0], least_step)
+        values = step * np.arange(int(np.ceil(low / step)), int(high / step) + 1)
+        in_percent = "%" in self.axis.get("tickformat", "")
+        return {f"{100 * at:g}%" if in_percent else f"{at:g}": self(at) for at in values}
 
 
 @dataclass(frozen=True)
 class Still:
-    figure: Figure
+    title: str
+    x: Scale
+    ys: list[Scale]
     layers: list[Layer]
-    x_ticks: dict[str, float]
-    y_ticks: dict[str, float]
-    bar_width: float
 
 
 def still(figure: Figure) -> Still:
-    """For bars, lines, bands, marks and upright rules, on linear axes with a given range."""
-    x_range, y_range = figure.layout["xaxis"]["range"], figure.layout["yaxis"]["range"]
-
-    def across(x: float) -> float:
-        return round(float(np.interp(x, x_range, [LEFT, RIGHT])), 1)
-
-    def down(y: float) -> float:
-        return round(float(np.interp(y, y_range, [BOTTOM, TOP])), 1)
-
+    """For bars, lines, bands, marks and upright rules, on two y axes with given ranges."""
+    x = Scale(figure.layout["xaxis"], _LEFT, _RIGHT)
+    ys = {"y": _upright(figure.layout["yaxis"]), "y2": _upright(figure.layout["yaxis2"])}
     layers = []
     for trace in figure.data:
+        y, (kind, colour) = ys[trace.get("yaxis", "y")], _look(trace)
         pairs = zip(trace["x"], trace["y"], strict=True)
-        points = [(across(x), down(y)) for x, y in pairs if y is not None]
-        kind, colour = _look(trace)
-        layers.append(Layer(kind, trace["name"], colour, points))
+        points = [(x(across), y(up)) for across, up in pairs if up is not None]
+        layers.append(Layer(kind, trace.get("name", ""), colour, points, trace.get("text", [])))
     for shape in figure.layout.get("shapes", []):
-        points = [(across(shape["x0"]), y) for y in (TOP, BOTTOM)]
-        layers.append(Layer("rule", shape["name"], shape["line"]["color"], points))
-    y_format = figure.layout["yaxis"].get("tickformat", "g")
-    return Still(
-        figure,
-        layers,
-        {f"{x:g}": across(x) for x in _ticks(x_range, least_step=1)},
-        {format(y, y_format): down(y) for y in _ticks(y_range)},
-        0.75 * (RIGHT - LEFT) / (x_range[1] - x_range[0]),
-    )
+        ends = [(x(shape["x0"]), float(end)) for end in (_TOP, _BOTTOM)]
+        layers.append(Layer("rule", f"chosen: {shape['x0']}", shape["line"]["color"], ends, []))
+    return Still(figure.title, x, list(ys.values()), layers)
+
+
+def _upright(axis: Spec) -> Scale:
+    start, end = (_BOTTOM + share * (_TOP - _BOTTOM) for share in axis.get("domain", (0, 1)))
+    return Scale(axis, start, end)
 
 
 def _look(trace: Spec) -> tuple[str, str]:
@@ -63,10 +81,3 @@ def _look(trace: Spec) -> tuple[str, str]:
     if "line" in trace:
         return "line", trace["line"]["color"]
     return trace.get("type", "mark"), trace["marker"]["color"]
-
-
-def _ticks(span: list[float], least_step: float = 0) -> list[float]:
-    rough = (span[1] - span[0]) / 8
-    steps = 10 ** np.floor(np.log10(rough)) * np.array([1, 2, 5, 10])
-    step = max(steps[steps >= rough][0], least_step)
-    return [float(at * step) for at in range(int(np.ceil(span[0] / step)), int(span[1] / step) + 1)]

@@ -1,0 +1,68 @@
+"""Which of a model's columns a figure shows, and whether they form a spectrum."""
+
+import re
+from dataclasses import dataclass
+from os.path import commonprefix
+
+import numpy as np
+
+from rankfold.core.scoring.cells import Array
+from rankfold.core.scoring.model import Model
+
+_SPECTRUM_COLUMNS = (20, 1_500)
+_ROUGHNESS = 0.2
+"""Neighbours' squared difference in loadings, over that of any two columns. 1 is no order."""
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    columns: Array
+    """Indices into the model's columns, thinned evenly where there are more than pixels."""
+    places: Array | None
+    """The wavelength, or the like, that each one's name gives."""
+
+
+def names_of(model: Model, columns: Array) -> list[str]:
+    return [model.columns[at] for at in columns]
+
+
+def shared_start(names: list[str]) -> str:
+    """What all the names begin with, short of a number in which they differ."""
+    return commonprefix(names).rstrip("0123456789.")  # noqa: RUF071 (these are not paths)
+
+
+def spectrum_of(model: Model) -> Spectrum | None:
+    """Columns are a spectrum if they are numbered, and each behaves much like the next."""
+    used, (least, most) = np.flatnonzero(model.used), _SPECTRUM_COLUMNS
+    if len(used) < least:
+        return None
+    loadings = model.loadings("correlation")[:, used]
+    steps = np.square(np.diff(loadings)).sum(axis=0)
+    if steps.mean() >= _ROUGHNESS * 2 * loadings.var(axis=1).sum():
+        return None
+    names = names_of(model, used)
+    shared = len(shared_start(names))
+    found = [_NUMBER.search(name, shared) for name in names]
+    places = np.array([float(match[0]) if match else np.nan for match in found])
+    moves = np.diff(places)
+    in_order = max((moves > 0).mean(), (moves < 0).mean())
+    if in_order < 0.9:
+        return None
+    thinned = slice(None, None, -(-len(used) // most))
+    return Spectrum(used[thinned], places[thinned] if in_order == 1 else None)
+
+
+def strongest(model: Model, loadings: Array, count: int) -> Array:
+    """The columns that weigh most. Components take turns, so that the first cannot take all."""
+    used = np.flatnonzero(model.used)
+    turns = np.argsort(-np.abs(loadings[:, used]), axis=1, kind="stable")[:, :count].T.ravel()
+    first_seen = np.sort(np.unique(turns, return_index=True)[1])
+    chosen: Array = used[turns[first_seen[:count]]]
+    return chosen
+
+
+def largest(values: Array, count: int) -> Array:
+    """Where the largest positive values are, largest first."""
+    order = np.argsort(-values, kind="stable")[:count]
+    return order[values[order] > 0]

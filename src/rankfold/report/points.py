@@ -1,0 +1,30 @@
+"""The few training rows that scatter plots draw."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankfold.core.sample import spread_positions
+from rankfold.core.scoring.cells import Array, stored_cells
+from rankfold.core.scoring.model import Scored
+from rankfold.report.carried import Gradient, Groups, colouring
+from rankfold.report.facts import Training
+
+_ROWS = (100, 2_000)
+_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Points:
+    positions: Array
+    scored: Scored
+    colouring: Groups | Gradient
+
+
+def points_of(facts: Training) -> Points:
+    sample, drawn = facts.sample, len(facts.sample.positions)
+    affordable = _CELLS * drawn // max(stored_cells(sample.values), 1)
+    chosen = spread_positions(drawn, min(drawn, int(np.clip(affordable, *_ROWS))))
+    positions = sample.positions[chosen]
+    scored = facts.fit.model.score(sample.values[chosen])
+    return Points(positions, scored, colouring(facts.origin, positions))
