@@ -1,7 +1,6 @@
 """From the command line to a command, and from an error to a message and an exit status."""
 
 import errno
-import gc
 import logging
 import os
 import signal
@@ -12,6 +11,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from rankfold.cli.arguments import parser
+from rankfold.cli.imports import imports_begin
 from rankfold.cli.terminal import tell
 from rankfold.errors import RankfoldError
 from rankfold.privacy import disable_telemetry, redact
@@ -25,7 +25,7 @@ _MODULES = {
 
 
 def main() -> NoReturn:
-    gc.disable()  # until the imports are done: see `imports_done`
+    imports_begin()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = run(sys.argv[1:])
     sys.stdout.flush()
@@ -47,6 +47,10 @@ def run(words: Sequence[str]) -> int:
     disable_telemetry()
     _route_messages()
     try:
+        if arguments.command not in ("init", "up"):
+            from rankfold.cli.project import settings_of
+
+            arguments.settings = settings_of(arguments)  # a mistake need not wait for the imports
         module = import_module(f"rankfold.cli.{_MODULES[arguments.command]}")
         return int(getattr(module, arguments.command)(arguments) or 0)
     except RankfoldError as error:

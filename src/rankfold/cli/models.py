@@ -4,7 +4,6 @@ import webbrowser
 from argparse import Namespace
 from typing import Any
 
-from rankfold.cli.project import settings_of
 from rankfold.cli.terminal import print_json, print_table, tell
 from rankfold.config.names import CHALLENGER, Reference
 from rankfold.config.settings import Settings
@@ -23,7 +22,7 @@ _NUMBERS = {
 
 
 def models(arguments: Namespace) -> None:
-    settings = settings_of(arguments)
+    settings = arguments.settings
     names = [settings.reference.name] if _is_named(arguments) else versions.model_names()
     found = []
     for name in names:
@@ -40,7 +39,7 @@ def models(arguments: Namespace) -> None:
 
 
 def promote(arguments: Namespace) -> None:
-    settings = settings_of(arguments)
+    settings = arguments.settings
     reference = _reference(settings)
     if not _is_named(arguments) or settings.model == settings.reference.name:
         reference = Reference(reference.name, CHALLENGER)
@@ -53,14 +52,14 @@ def promote(arguments: Namespace) -> None:
 
 
 def rollback(arguments: Namespace) -> None:
-    name = _reference(settings_of(arguments)).name
+    name = _reference(arguments.settings).name
     with lock(f"model-{name}"):
         before, now = versions.roll_back(name, arguments.reason)
     tell(f"{now} is the champion again, in place of {before}.")
 
 
 def report(arguments: Namespace) -> None:
-    settings = settings_of(arguments)
+    settings = arguments.settings
     name = settings.reference.name if _is_named(arguments) else None
     if name and settings.model != name and not arguments.batch:
         run_id = versions.resolve(settings.reference).run_id

@@ -6,13 +6,14 @@ however the parent ends, so no kill leaves it behind.
 
 import argparse
 import asyncio
-import gc
 import os
 import socket
 import sys
 import threading
 from pathlib import Path
+from uuid import uuid4
 
+from rankfold.cli.imports import imports_begin, imports_done
 from rankfold.workspace import create_database, state_folder
 
 
@@ -29,7 +30,7 @@ def main() -> None:
     database = state_folder() / "prefect.db"
     os.environ.update(_settings(address, database))
 
-    gc.disable()  # imports make no garbage worth the time it takes to look for it
+    imports_begin()
     create_database(database, "prefect", _migrate)
     asyncio.run(_serve(listener, address, arguments.full, ready, orphaned))
     os._exit(0)
@@ -84,11 +85,11 @@ async def _serve(
     app = create_app(ephemeral=not full)
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on"))
     serving = asyncio.create_task(server.serve([listener]))
-    # The first request builds the routes: better now than while a flow waits.
+    # The first requests build the routes and the queries: better now than while a flow waits.
     async with httpx.AsyncClient(trust_env=False, verify=False, timeout=None) as client:
-        await client.get(f"{address}/api/health")
-    gc.freeze()
-    gc.enable()
+        await client.get(f"{address}/api/admin/version")
+        await client.get(f"{address}/api/flow_runs/{uuid4()}")
+    imports_done()
     ready.set()
     print(address, flush=True)
     await asyncio.to_thread(orphaned.wait)

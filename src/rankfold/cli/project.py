@@ -36,7 +36,7 @@ def settings_of(arguments: Namespace) -> Settings:
 
 
 def settings(arguments: Namespace) -> None:
-    values = settings_of(arguments).model_dump(mode="json")
+    values = arguments.settings.model_dump(mode="json")
     print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), end="")
 
 

@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from rankfold.cli.project import settings_of
 from rankfold.cli.servers import PrefectSession
 from rankfold.cli.terminal import print_json, tell
 from rankfold.config.names import DEMO_BATCH, DEMO_TRAINING, Source
@@ -18,49 +18,45 @@ _DRIFT_STATUS = 4
 
 
 def train(arguments: Namespace) -> None:
-    settings = settings_of(arguments)
+    settings = arguments.settings
     if settings.model != settings.reference.name:
-        raise ConfigError(
-            f"Training makes a new version, so write {settings.reference.name} alone."
-        )
-    data, settings = _data_or_demo(arguments.data or settings.data, settings, DEMO_TRAINING)
-    with PrefectSession() as session:
-        from rankfold.flows.train import train
-
-        _show(session.run(train, data, settings), arguments)
+        raise ConfigError(f"Training makes a new version: write {settings.reference.name} alone.")
+    _run(arguments, *_data_or_demo(arguments.data or settings.data, settings, DEMO_TRAINING))
 
 
 def score(arguments: Namespace) -> int:
-    data, settings = _data_or_demo(arguments.data, settings_of(arguments), DEMO_BATCH)
+    data, settings = _data_or_demo(arguments.data, arguments.settings, DEMO_BATCH)
     output = Path(arguments.output)
     if data.root != DEMO_BATCH:
         check_output(output, data.root)
-    with PrefectSession() as session:
-        from rankfold.flows.score import score
-
-        outcome = session.run(score, data, output, settings)
-        _show(outcome, arguments)
+    outcome = _run(arguments, data, output, settings)
     return _DRIFT_STATUS if outcome.drift and settings.scoring.fail_on_drift else 0
 
 
 def validate(arguments: Namespace) -> None:
-    settings = settings_of(arguments)
-    data = _located(arguments.data)
     named = vars(arguments)["set:model"] is not None
-    with PrefectSession() as session:
-        from rankfold.flows.validate import validate
-
-        as_batch = False if arguments.training else named or None
-        _show(session.run(validate, data, settings, as_batch), arguments)
+    as_batch = False if arguments.training else named or None
+    _run(arguments, _located(arguments.data), arguments.settings, as_batch)
 
 
 def update(arguments: Namespace) -> None:
-    settings = settings_of(arguments)
-    data = _located(arguments.data)
-    with PrefectSession() as session:
-        from rankfold.flows.update import update
+    _run(arguments, _located(arguments.data), arguments.settings)
 
-        _show(session.run(update, data, settings), arguments)
+
+def _run(arguments: Namespace, *parameters: Any) -> Any:
+    """Run the flow that is named like the command. The imports overlap with Prefect's start."""
+    with PrefectSession() as session:
+        from rankfold.registry.store import client, store_errors
+
+        flow = getattr(import_module(f"rankfold.flows.{arguments.command}"), arguments.command)
+        with store_errors():
+            client()
+        outcome = session.run(flow, *parameters)
+        facts = asdict(outcome)
+        tell("\n" + facts.pop("summary"))
+        if arguments.json:
+            print_json(facts)
+    return outcome
 
 
 def _data_or_demo(
@@ -82,10 +78,3 @@ def _located(given: str | Source) -> Source:
     if data.root not in (DEMO_TRAINING, DEMO_BATCH):
         locate(data.root)
     return data
-
-
-def _show(outcome: Any, arguments: Namespace) -> None:
-    facts = asdict(outcome)
-    tell("\n" + facts.pop("summary"))
-    if arguments.json:
-        print_json(facts)

@@ -1,6 +1,5 @@
 """Finds the Prefect server for a command, or starts one that ends with it."""
 
-import gc
 import os
 import subprocess
 import sys
@@ -9,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from rankfold.cli.imports import imports_done
 from rankfold.errors import RankfoldError
 from rankfold.privacy import redact
 from rankfold.workspace import claim, if_free, lock, state_folder
@@ -67,12 +67,6 @@ def running_server() -> str | None:
 
 def _address_file() -> Path:
     return state_folder() / "prefect-address"
-
-
-def imports_done() -> None:
-    """The collector was off during the imports. What they made need never be searched."""
-    gc.freeze()
-    gc.enable()
 
 
 def configured_server() -> str | None:

@@ -10,7 +10,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from rankfold.cli.servers import Child, advertised, configured_server, connected, imports_done
+from rankfold.cli.imports import imports_done
+from rankfold.cli.servers import Child, advertised, configured_server, connected
 from rankfold.cli.terminal import tell
 from rankfold.config.loading import CONFIG_FOLDER, load_settings
 from rankfold.config.schedules import Schedule, Schedules

@@ -12,6 +12,7 @@ What a release has stored must open in every later one. `tests/registry/format_1
 
 import json
 import shutil
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -64,7 +65,8 @@ def save(run: Run, fit: Fit, contract: str, fingerprints: list[str]) -> None:
         (data / "format.json").write_text(json.dumps(format_tags()))
         code = _copy_scoring_code(Path(parts))
         outputs = Schema([ColSpec("double", name) for name in fit.model.feature_names])
-        with store_errors():
+        # MLflow warns that there is no input example. That would be a row of the user's data.
+        with store_errors(), warnings.catch_warnings(action="ignore", category=UserWarning):
             mlflow.pyfunc.save_model(
                 folder / MODEL_PATH,
                 loader_module=f"{code.name}.registry.served",
