@@ -62,7 +62,8 @@ class Threads:
         # One BLAS thread each: the workers already fill the cores.
         with _thread_pools().limit(limits=1, user_api="blas"):
             results = run(delayed(function)(item) for item in items)
-            return reduce(merge, self._reported(results, label, len(items)))
+            merged: Summary = reduce(merge, self._reported(results, label, len(items)))
+        return merged
 
     def _reported(self, results: Iterable[Summary], label: str, total: int) -> Iterator[Summary]:
         self.progress(label, 0, total)

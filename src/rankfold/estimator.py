@@ -110,7 +110,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self._adopt(fit_model(scaled, selection, options))
 
     def partial_fit(self, X: Any, y: object = None) -> Self:
-        """Learn from further rows. The first call fixes the columns and k."""
+        """Learn from further rows. The first call fixes the columns in use and k."""
         if not hasattr(self, "_fit"):
             return self.fit(X)
         return self._adopt(update(self._fit, self._table(self._values(X)), self.forget))

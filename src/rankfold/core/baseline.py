@@ -1,15 +1,17 @@
 """What normal rows look like, as means of bounded quantities that a batch can be held against."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rankfold.core.folds import Redundancy
 from rankfold.core.scoring.cells import Array, Matrix, dense
 from rankfold.core.scoring.gaussian import Gaussian
 from rankfold.core.scoring.units import Units
 from rankfold.core.taming import CLIP
 
 COLUMN_SIGNALS = ("column shift", "column spread", "column relation", "share missing")
+_GREATEST = np.array([CLIP, CLIP, CLIP, 1])[:, None]
 _RUNS = 20
 _CHANCE_RATIO = 2.5
 """Twenty runs of independent rows exceed this ratio of variances about once in 3,000 times."""
@@ -32,93 +34,109 @@ class Readings:
         deviations = np.ascontiguousarray(units.deviations(dense(values)))
         gaps = np.isnan(deviations)
         deviations.clip(-CLIP, CLIP, out=deviations)
-        gaussian.fill(deviations, np.flatnonzero(gaps))
+        gaussian.fill(deviations, np.flatnonzero(gaps), CLIP)
         surprises = np.minimum(np.abs(gaussian.surprises(deviations)), CLIP)
+        surprises[gaps] = 0
         error = np.square(surprises) @ np.square(gaussian.cell_noise / deviation)
         return cls(deviations, surprises, gaps, error / np.maximum((~gaps).sum(axis=1), 1))
 
-    def runs(self, count: int) -> "Runs":
-        """Sums over `count` runs of consecutive rows."""
-        starts = np.arange(count) * len(self.error) // count
-        sizes = np.diff(starts, append=len(self.error))
-        seen = np.where(self.gaps, 0, self.deviations) if self.gaps.any() else self.deviations
-        by_run = np.repeat(np.eye(count), sizes, axis=1)
-        gaps = self.gaps.astype(np.float64)
-        sums = np.stack([by_run @ each for each in (seen, np.abs(seen), self.surprises, gaps)])
-        squares = [np.einsum("ij,ij->j", each, each) for each in (seen, self.surprises)]
-        counts = np.stack([sizes[:, None] - sums[3]] * 3 + [sizes[:, None] + 0 * sums[3]])
-        return Runs(sums, np.stack([squares[0], *squares, sums[3].sum(axis=0)]), counts)
+    def quantities(self) -> list[Array]:
+        """One per column signal, each (rows, columns). All but the last are zero in a gap."""
+        seen = np.where(self.gaps, 0, self.deviations)
+        return [seen, np.abs(seen), self.surprises, self.gaps.astype(np.float64)]
+
+    def sums_and_counts(self, runs: int) -> tuple[Array, Array]:
+        """Each (signals, runs, columns), over runs of consecutive rows."""
+        sizes = np.diff(np.arange(runs + 1) * len(self.error) // runs)
+        by_run = np.repeat(np.eye(runs), sizes, axis=1)
+        sums = np.stack([by_run @ quantity for quantity in self.quantities()])
+        counts = np.stack([sizes[:, None] - sums[-1]] * len(sums))
+        counts[-1] = sizes[:, None]
+        return sums, counts
 
 
 @dataclass(frozen=True)
-class Runs:
-    sums: Array
-    """(signals, runs, columns), as is `counts`."""
-    squares: Array
-    counts: Array
-
-    def means(self) -> Array:
-        result: Array = self.sums.sum(axis=1) / np.maximum(self.counts.sum(axis=1), 1)
-        return result
-
-    def deviations(self) -> Array:
-        variances = self.squares / np.maximum(self.counts.sum(axis=1), 1) - self.means() ** 2
-        result: Array = np.sqrt(np.maximum(variances, 0))
-        return result
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """Arrays are (column signals, used columns)."""
+class ColumnBaseline:
+    """Every array is (column signals, used columns)."""
 
     means: Array
     deviations: Array
+    jumps: Array
+    """The third central moment over the second: how large a rare departure tends to be."""
     inflation: Array
     """How many consecutive rows are worth one independent row."""
     uncertainty: Array
     """The variance of `means`, as a share of the variance of one row."""
+
+    @classmethod
+    def of(cls, readings: Readings, table_rows: int, redundancy: Redundancy) -> "ColumnBaseline":
+        """`readings` are in table order."""
+        runs = min(_RUNS, len(readings.error))
+        sums, counts = readings.sums_and_counts(runs)
+        observed = np.maximum(counts.sum(axis=1), 1)
+        means = sums.sum(axis=1) / observed
+        second, third = (
+            np.stack([_power_sums(each) for each in readings.quantities()], 1) / observed
+        )
+        variances = np.maximum(second - means**2, 0)
+        skew = np.abs(third - 3 * means * variances - means**3)
+        # As if one extreme cell had been seen, for the sake of columns that showed none.
+        jumps = (skew + _GREATEST**3 / observed) / (variances + _GREATEST**2 / observed)
+
+        # Slow swings hardly show between neighbours, but they make long runs differ.
+        between = ((sums - counts * means[:, None]) ** 2 / np.maximum(counts, 1)).sum(axis=1)
+        ratio = between / max(runs - 1, 1) / np.maximum(variances, 1e-12)
+        slow = np.where(ratio > _CHANCE_RATIO, ratio * table_rows / len(readings.error), 1)
+        fast = redundancy.inflation(np.outer([1, 1, 1, 0], redundancy.likeness))
+        inflation = np.maximum(slow, fast)
+        uncertainty = np.maximum(1 / observed, inflation / table_rows).clip(0, 1)
+        return cls(means, np.sqrt(variances), jumps, inflation, uncertainty)
+
+    def converted(self, factor: Array, offset: Array) -> "ColumnBaseline":
+        """For deviations * factor + offset. Only shift and spread are in those units."""
+        factors = np.ones_like(self.means)
+        factors[:2] = factor
+        means = self.means * factors
+        means[0] += offset
+        return replace(self, means=means, deviations=self.deviations * factors)
+
+    def mixed(self, other: "ColumnBaseline", share: float) -> "ColumnBaseline":
+        own = 1 - share
+        between = own * share * (self.means - other.means) ** 2
+        return ColumnBaseline(
+            own * self.means + share * other.means,
+            np.sqrt(own * self.deviations**2 + share * other.deviations**2 + between),
+            own * self.jumps + share * other.jumps,
+            own * self.inflation + share * other.inflation,
+            own**2 * self.uncertainty + share**2 * other.uncertainty,
+        )
+
+
+@dataclass(frozen=True)
+class Baseline:
+    columns: ColumnBaseline
     likeness: float
     """The mean correlation of a training row with its neighbour."""
     error: float
     error_deviation: float
     column_deviation: Array
     alarm_rate: float
+    """Among held-out training rows, spikes included."""
     false_alarm_rate: float
     rows: float
 
     def mixed(self, other: "Baseline", share: float) -> "Baseline":
-        """The baseline of both sets of rows, where `other` has `share` of the weight."""
-
-        def mix(own: Array | float, new: Array | float) -> Array:
-            return np.asarray((1 - share) * own + share * new)
-
-        spread = mix(self.deviations**2, other.deviations**2)
-        return Baseline(
-            means=mix(self.means, other.means),
-            deviations=np.sqrt(spread + share * (1 - share) * (self.means - other.means) ** 2),
-            inflation=mix(self.inflation, other.inflation),
-            uncertainty=mix((1 - share) * self.uncertainty, share * other.uncertainty),
-            likeness=float(mix(self.likeness, other.likeness)),
-            error=float(mix(self.error, other.error)),
-            error_deviation=float(mix(self.error_deviation, other.error_deviation)),
-            column_deviation=other.column_deviation,
-            alarm_rate=other.alarm_rate,
-            false_alarm_rate=other.false_alarm_rate,
-            rows=other.rows,
+        """The baseline of both sets of rows, where `other` is later and has `share` of the weight."""
+        own = 1 - share
+        return replace(
+            other,
+            columns=self.columns.mixed(other.columns, share),
+            likeness=own * self.likeness + share * other.likeness,
+            error=own * self.error + share * other.error,
+            error_deviation=own * self.error_deviation + share * other.error_deviation,
         )
 
 
-def column_statistics(
-    readings: Readings, table_rows: int, neighbour_inflation: Array
-) -> tuple[Array, Array, Array, Array]:
-    """A baseline's means, deviations, inflation and uncertainty, from rows in table order."""
-    count = min(_RUNS, len(readings.error))
-    runs = readings.runs(count)
-    means, deviations = runs.means(), runs.deviations()
-    # Slow swings hardly show between neighbours, but they make long runs differ.
-    between = (runs.sums - runs.counts * means[:, None]) ** 2 / np.maximum(runs.counts, 1)
-    ratio = between.sum(axis=1) / max(count - 1, 1) / np.maximum(deviations**2, 1e-12)
-    slow = np.where(ratio > _CHANCE_RATIO, ratio * table_rows / len(readings.error), 1)
-    inflation = np.maximum(slow, neighbour_inflation)
-    observed = np.maximum(runs.counts.sum(axis=1), 1)
-    return means, deviations, inflation, np.maximum(1 / observed, inflation / table_rows).clip(0, 1)
+def _power_sums(quantity: Array) -> Array:
+    squared = np.square(quantity)
+    return np.stack([squared.sum(axis=0), np.einsum("ij,ij->j", squared, quantity)])

@@ -12,10 +12,11 @@ from scipy.special import stdtrit
 
 from rankfold.core.covariance import Rows, column_squares
 from rankfold.core.decomposition import iterate
-from rankfold.core.folds import likeness_of
+from rankfold.core.neighbours import likeness_of, series_of
 from rankfold.core.quantiles import SortedColumns
 from rankfold.core.sample import Sample, spread_positions
 from rankfold.core.scoring.cells import Array, Matrix, dense, row_blocks, squares, stored_cells
+from rankfold.core.scoring.projection import ROUNDING
 from rankfold.core.taming import tame
 from rankfold.core.training import Fit
 
@@ -26,7 +27,7 @@ _MOST_CELLS = 8_000_000
 _MOST_COMPONENTS = 150
 _NEIGHBOURS = 6
 _MIXED = 0.15
-"""A component is interchangeable if, one time in twenty, it loses this much to another."""
+"""A component is interchangeable if, one time in twenty, it loses this much to others."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
     changed = np.diag(values) + inner + stretching * (values + values[:, None])
     new_values, mixing = _matched(*np.linalg.eigh(changed), k)
     rest = max(fit.total_variance - values.sum(), 0) / max(len(basis) - len(values), 1)
-    tilting = mixing / np.maximum(new_values - rest, new_values / 4 + 1e-300)[:, None]
+    lead = np.maximum(new_values - rest, np.maximum(values[:k] / 4, ROUNDING * values[0]))
+    tilting = mixing / lead[:, None]
     within = mixing - (inner + stretching * (values + rest)) @ tilting
 
     rotation = np.broadcast_to(projection.rotation[:k, :k], (_RESAMPLES, k, k))
@@ -126,10 +128,10 @@ def _resample(fit: Fit, sample: Sample, rng: np.random.Generator) -> _Resamples:
     labels = np.argsort(np.argsort(first))[labels]  # numbered in order of appearance
     order = np.argsort(labels, kind="stable")
     tamed = tame(sample.values[chosen[order]], fit.model.units, fit.model.clip)
-    fit.model.gaussian.fill(tamed.deviations, tamed.gaps)
+    fit.model.gaussian.fill(tamed.deviations, tamed.gaps, tamed.clip)
 
     # Rows that resemble their neighbours are drawn in runs long enough to hold the resemblance.
-    likeness = float(likeness_of(sample.stretch, fit.model.units).max())
+    likeness = float(likeness_of(series_of(sample.stretch, fit.model.units)).max())
     alike = (1 + likeness) / (1 - likeness) if likeness > 0.3 else 0
     count = min(int(np.clip(sample.table_rows / max(3 * alike, 1), *_RUNS)), len(first))
     sizes = np.bincount(labels[order][tamed.kept] * count // len(first))
@@ -164,7 +166,7 @@ def _change_in_log_scale(fit: Fit, resamples: _Resamples) -> Array:
     change = resamples.change_in_mean(squares(deviations))
     change -= 2 * mean * resamples.change_in_mean(deviations)
     change /= 2 * np.maximum(column_squares(deviations) / rows - mean**2, 1e-12)
-    by_quartiles = np.flatnonzero(~fit.memory.flat) if fit.options.scaling == "robust" else []
+    by_quartiles = np.flatnonzero(~fit.memory.flat & (fit.options.scaling == "robust"))
     step = min(0.15, 0.6 * rows ** (-1 / 3))
     shares = np.add.outer([0.25, 0.75], [-step, 0, step]).ravel()
     for start in range(0, len(by_quartiles), 512):
@@ -196,9 +198,10 @@ def _matched(values: Array, vectors: Array, k: int) -> tuple[Array, Array]:
 def _verdicts(overlaps: Array, kept: int) -> tuple[str, ...]:
     lost = np.quantile(np.square(overlaps), 0.95, axis=0)
     np.fill_diagonal(lost, 0)
+    retained = np.quantile(np.square(np.diagonal(overlaps, axis1=1, axis2=2)), 0.05, axis=0)
     return tuple(
         "stable"
-        if lost[other, own] <= _MIXED
+        if retained[own] >= 1 - _MIXED
         else f"interchangeable with {f'pc{other + 1}' if other < kept else 'a dropped component'}"
         for own, other in enumerate(lost.argmax(axis=0))
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankfold.core.baseline import Baseline, Readings, column_statistics
+from rankfold.core.baseline import Baseline, ColumnBaseline, Readings
 from rankfold.core.dependence import fresh_row_inflation
 from rankfold.core.limits import HeldOut, t2_inflation
 from rankfold.core.measuring import Measured
@@ -110,9 +110,8 @@ def drift_baseline(
         part = Readings.of(sample.values[chosen[at]], units, gaussian, deviation)
         readings.deviations[at], readings.surprises[at] = part.deviations, part.surprises
         readings.gaps[at], readings.error[at] = part.gaps, part.error
-    inflation = redundancy.inflation(redundancy.likeness)
     return Baseline(
-        *column_statistics(readings, sample.table_rows, inflation),
+        columns=ColumnBaseline.of(readings, sample.table_rows, redundancy),
         likeness=float(redundancy.likeness.mean()),
         error=float(readings.error.mean()),
         error_deviation=float(readings.error.std()),

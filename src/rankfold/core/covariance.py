@@ -60,6 +60,13 @@ class Moments:
     def __mul__(self, weight: float) -> "Moments":
         return Moments(self.rows * weight, self.sums * weight, self.products * weight)
 
+    def converted(self, factor: Array, offset: Array) -> "Moments":
+        """The moments of deviations * factor + offset."""
+        sums = self.sums * factor
+        cross = np.outer(sums + self.rows * offset / 2, offset)
+        products = self.products * np.outer(factor, factor) + cross + cross.T
+        return Moments(self.rows, sums + self.rows * offset, products)
+
     def absorb(self, other: "Moments") -> "Moments":
         """The sum, made in this one's own matrix."""
         np.add(self.products, other.products, out=self.products)
@@ -125,6 +132,10 @@ class LowRank:
 
     def __mul__(self, weight: float) -> "LowRank":
         return LowRank(self.rows * weight, self.mean, self.loadings, self.variances)
+
+    def converted(self, factor: Array, offset: Array) -> "LowRank":
+        loadings, variances = self.loadings * factor[:, None], self.variances * factor**2
+        return LowRank(self.rows, self.mean * factor + offset, loadings, variances)
 
     def times(self, vectors: Array) -> Array:
         rest = np.maximum(self.variances - np.square(self.loadings).sum(axis=1), 0)

@@ -35,13 +35,16 @@ def correlation_weights(covariance: Covariance) -> Array:
     return np.divide(1, np.sqrt(variances), out=np.zeros(len(variances)), where=varies)
 
 
-def correlation_spectrum(covariance: Covariance, seed: int) -> tuple[Spectrum, int]:
+def correlation_spectrum(
+    covariance: Covariance, observed: float, seed: int
+) -> tuple[Spectrum, int]:
     """Leading eigenpairs of the correlations, and how many of them the Gaussian should use.
 
     With rows to spare it uses all. Otherwise it uses those that stand clear of the noise left.
+    `observed` is the share of cells that are not gaps.
     """
     weights = correlation_weights(covariance)
-    rows, columns = covariance.rows, len(weights)
+    rows, columns = covariance.rows * observed**2, len(weights)
     if columns <= SMALL and rows >= _ROWS_PER_COLUMN * columns:
         return decompose(covariance, weights, columns, seed), columns
     most = int(max(1, min(rows / 3, columns / 2, _MOST_FACTORS)))

@@ -7,11 +7,11 @@ enough to matter. Its limit joins those two in quadrature.
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, ndtri
 
-from rankfold.core.baseline import COLUMN_SIGNALS, Baseline, Readings
+from rankfold.core.baseline import COLUMN_SIGNALS, Baseline, ColumnBaseline, Readings
 from rankfold.core.calibration import READ_ROWS, rows_to_read
-from rankfold.core.folds import likeness_of
+from rankfold.core.neighbours import likeness_of, series_of
 from rankfold.core.sample import Sample
 from rankfold.core.scoring.cells import Array
 from rankfold.core.scoring.model import Model
@@ -26,6 +26,7 @@ _ERROR_MATTERS = 0.25
 _ALARMS_MATTER = 2.5
 """Times the usual rate."""
 _TURN_MATTERS = np.tan(np.radians(10))
+_SLOWER = 0.75
 _READ_CELLS = 2_000_000
 _WATCHED_COMPONENTS = 50
 
@@ -63,26 +64,27 @@ class _Chance:
     batch: Array
     training: Array
 
-    def bound(self, deviation: Array | float, reach: float, tests: int) -> Array:
-        """Bernstein's bound, which also holds for rare events in small batches."""
-        surprise = np.log(tests / _CHANCE) - 1
+    def bound(self, deviation: Array | float, jump: Array | float, tests: int) -> Array:
+        """A normal bound, widened as Bernstein's is for rare departures in small batches."""
+        normal = -ndtri(_CHANCE / 2 / tests)
+        # Student's correction: `deviation` is itself known from only so many independent rows.
+        normal = normal * (1 + (normal**2 + 1) * np.minimum(self.training, 0.2) / 4)
         share = self.batch + self.training
-        skew = np.minimum(reach * surprise * share / 3, reach)
-        result: Array = skew + np.sqrt(skew**2 + 2 * surprise * share * np.square(deviation))
+        skew = jump * normal**2 * share / 6
+        result: Array = skew + np.sqrt(skew**2 + normal**2 * share * np.square(deviation))
         return result
 
     def typical(self) -> "_Chance":
         """For quantities of a whole row, which follow the slower of its columns."""
-        return _Chance(np.quantile(self.batch[0], 0.9), np.quantile(self.training[0], 0.9))
+        return _Chance(*np.quantile([self.batch[0], self.training[0]], _SLOWER, axis=1))
 
 
 def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Drift:
     """`alarms` is the count in the whole batch, of which `sample` is drawn."""
     values = sample.values[rows_to_read(len(sample.positions), len(model.columns), _READ_CELLS)]
     readings = Readings.of(values, model.units, model.gaussian, baseline.column_deviation)
-    runs = readings.runs(1)
-    observed = runs.counts[:, 0]
-    inflation, uncertainty = baseline.inflation, baseline.uncertainty
+    sums, observed = (each[:, 0] for each in readings.sums_and_counts(1))
+    inflation, uncertainty = baseline.columns.inflation, baseline.columns.uncertainty
     if _is_shuffled(model, baseline, sample):
         inflation, uncertainty = (
             np.ones_like(inflation),
@@ -91,8 +93,8 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
     batch = np.maximum(1 / np.maximum(observed, 1), inflation / sample.table_rows).clip(0, 1)
     chance = _Chance(batch, uncertainty)
 
-    change = np.where(observed > 0, runs.means() - baseline.means, 0)
-    sizes, limits = _column_signals(baseline, change, chance)
+    change = np.where(observed > 0, sums / np.maximum(observed, 1) - baseline.columns.means, 0)
+    sizes, limits = _column_signals(baseline.columns, change, chance)
     ratios = sizes / limits
     worst = ratios.argmax(axis=1)
     signals = [
@@ -115,17 +117,15 @@ def _is_shuffled(model: Model, baseline: Baseline, sample: Sample) -> bool:
     """Training rows resembled their neighbours, and these do not: that order was only a sorting."""
     if baseline.likeness < 0.1 or sample.stretch.shape[0] < 100:
         return False
-    return bool(likeness_of(sample.stretch, model.units).mean() < baseline.likeness / 5)
+    return bool(likeness_of(series_of(sample.stretch, model.units)).mean() < baseline.likeness / 5)
 
 
-def _column_signals(baseline: Baseline, change: Array, chance: _Chance) -> tuple[Array, Array]:
+def _column_signals(usual: ColumnBaseline, change: Array, chance: _Chance) -> tuple[Array, Array]:
     """Sizes and limits, (signals, columns): in standard deviations, but the last in shares."""
-    deviations = np.maximum(baseline.deviations, 0.05)
-    limits = np.hypot(_MATTERS, chance.bound(deviations, CLIP, change.size) / deviations)
-    sizes = change / deviations
-    missing = _Chance(chance.batch[-1], chance.training[-1])
-    limits[-1] = np.hypot(_MISSING_MATTERS, missing.bound(baseline.deviations[-1], 1, change.size))
-    sizes[-1] = change[-1]
+    units, matters = np.maximum(usual.deviations, 0.05), np.full((len(change), 1), _MATTERS)
+    units[-1], matters[-1] = 1, _MISSING_MATTERS
+    bounds = chance.bound(usual.deviations, usual.jumps, change.shape[1])
+    sizes, limits = change / units, np.hypot(matters, bounds / units)
     # Closer relations and fewer gaps are no cause for concern.
     return np.vstack([np.abs(sizes[:2]), np.maximum(sizes[2:], 0)]), limits
 
@@ -135,7 +135,7 @@ def _alarm_rate(baseline: Baseline, alarms: int, rows: int, chance: _Chance) -> 
     usual = baseline.alarm_rate
     doubt = 3 * np.sqrt(usual * typical.training) + 3 * typical.training
     plausible = min(usual + max((_ALARMS_MATTER - 1) * baseline.false_alarm_rate, doubt), 0.999)
-    worth = max(1 / typical.batch, rows / np.quantile(baseline.inflation[0], 0.9))
+    worth = max(1 / typical.batch, rows / np.quantile(baseline.columns.inflation[0], _SLOWER))
     limit = betaincinv(plausible * worth + 1, (1 - plausible) * worth, 1 - _CHANCE)
     return _signal("alarm rate", alarms / rows, limit)
 
@@ -156,9 +156,11 @@ def _component_signals(model: Model, readings: Readings, chance: _Chance) -> lis
     watched = slice(_WATCHED_COMPONENTS)
     scores = (all_scores * projection.inverse_deviations)[:, watched]
     k, rows = scores.shape[1], len(scores)
-    slowest = _Chance(chance.batch[0].max(), chance.training[0].max())
-    shift = np.abs(scores.clip(-CLIP, CLIP).mean(axis=0)).max()
-    shift_limit = np.hypot(_MATTERS, slowest.bound(1, CLIP, k))
+    shares = np.square(projection.axes[:, watched])
+    by_component = _Chance(chance.batch[0] @ shares, chance.training[0] @ shares)
+    shifts = np.abs(scores.clip(-CLIP, CLIP).mean(axis=0))
+    shift_limits = np.hypot(_MATTERS, by_component.bound(1.1, 1, k))
+    shifted = np.argmax(shifts / shift_limits)
 
     # Regressing the residuals on a component's scores gives the tangent of the angle it turned.
     residuals = (readings.deviations - projection.mean) * projection.weights
@@ -172,7 +174,10 @@ def _component_signals(model: Model, readings: Readings, chance: _Chance) -> lis
     )
     worst = np.argmax(tangents / bounds)
     turn, turn_limit = np.degrees(np.arctan([tangents[worst], bounds[worst]]))
-    return [_signal("score shift", shift, shift_limit), _signal("rotation", turn, turn_limit)]
+    return [
+        _signal("score shift", shifts[shifted], shift_limits[shifted]),
+        _signal("rotation", turn, turn_limit),
+    ]
 
 
 def _verdict(

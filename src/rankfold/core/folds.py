@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rankfold.core.neighbours import likeness_of, rows_compared, series_of, step_sizes
 from rankfold.core.sample import Sample
 from rankfold.core.scoring.cells import Array, Matrix, dense, is_sparse, row_blocks
 from rankfold.core.scoring.units import Units
-from rankfold.core.taming import CLIP
 from rankfold.errors import DataError
 
 _RUNS_PER_FOLD = 4
-_NEIGHBOUR_CELLS = 400_000
 
 
 @dataclass(frozen=True)
@@ -23,15 +22,15 @@ class FoldPlan:
 
     count: int
     rows: int
+    runs: int = _RUNS_PER_FOLD
     assigned: Array | None = None
     """The fold of every row, where groups or copies had to be kept together."""
 
     def of(self, positions: Array) -> Array:
         if self.assigned is not None:
-            result: Array = self.assigned[positions]
-            return result
-        runs = min(self.count * _RUNS_PER_FOLD, self.rows)
-        return positions * runs // self.rows % self.count
+            return self.assigned.take(positions)
+        runs = min(self.count * self.runs, self.rows)
+        return np.asarray(positions * runs // self.rows % self.count)
 
 
 @dataclass(frozen=True)
@@ -70,30 +69,41 @@ def plan_folds(
         groups = np.unique(groups, return_inverse=True)[1]
         if groups.max() == 0:
             raise DataError("All rows are in one group; cross-validation needs at least two.")
-        order = np.argsort(groups[sample.positions], kind="stable")
-        likeness = likeness_of(sample.values[order[: _neighbours(units)]], units)
+        labels = groups[sample.positions]
+        order = np.argsort(labels, kind="stable")[: rows_compared(units)]
+        likeness = likeness_of(series_of(sample.values[order], units))
         size = float(np.square(np.bincount(groups)).sum() / rows)
-        redundancy = Redundancy(distinct, 0, likeness, size)
-        return _keep_together(groups, count), redundancy, groups[sample.positions]
+        return _keep_together(groups, count), Redundancy(distinct, 0, likeness, size), labels
     if sample.is_whole and 1 < len(sizes) < rows:
-        originals = np.sort(np.unique(copies, return_index=True)[1])
-        likeness = likeness_of(sample.values[originals[: _neighbours(units)]], units)
-        return _keep_together(copies, count), Redundancy(distinct, 0, likeness, None), copies
-    likeness = likeness_of(sample.stretch, units)
-    plan = FoldPlan(min(count, rows), rows)
-    return plan, Redundancy(distinct, 1 - distinct, likeness, None), None
+        originals = np.sort(np.unique(copies, return_index=True)[1])[: rows_compared(units)]
+        series = series_of(sample.values[originals], units)
+        plan = _keep_together(copies, count, _runs(series, len(sizes) / count))
+        return plan, Redundancy(distinct, 0, likeness_of(series), None), copies
+    series = series_of(sample.stretch, units)
+    plan = FoldPlan(min(count, rows), rows, _runs(series, rows / count))
+    return plan, Redundancy(distinct, 1 - distinct, likeness_of(series), None), None
 
 
-def _neighbours(units: Units) -> int:
-    return max(200, _NEIGHBOUR_CELLS // len(units.columns))
+def _runs(series: Array, fold_rows: float) -> int:
+    """Fewer and longer runs where rows wander, so that a run outlasts their memory.
+
+    In a series that wanders, two steps go further than one. In a sorted table they do not.
+    """
+    if len(series) < 10:
+        return _RUNS_PER_FOLD
+    one, two = step_sizes(series, 1), step_sizes(series, 2)
+    memory = float(np.clip(np.median((two + 1e-20) / (one + 1e-20)) - 1, 0, 0.99))
+    if memory < 0.3:
+        return _RUNS_PER_FOLD
+    return int(np.clip(fold_rows * (1 - memory) / (1 + memory) / 10, 1, _RUNS_PER_FOLD))
 
 
-def _keep_together(labels: Array, count: int) -> FoldPlan:
+def _keep_together(labels: Array, count: int, runs: int = _RUNS_PER_FOLD) -> FoldPlan:
     """Groups take the place of rows, in the order in which they first appear."""
     _, first, group = np.unique(labels, return_index=True, return_inverse=True)
-    by_group = FoldPlan(min(count, len(first)), len(first))
+    by_group = FoldPlan(min(count, len(first)), len(first), runs)
     folds = by_group.of(np.argsort(np.argsort(first))).astype(np.int8)
-    return FoldPlan(by_group.count, len(labels), folds[group])
+    return FoldPlan(by_group.count, len(labels), runs, folds[group])
 
 
 def _copies(values: Matrix, units: Units) -> Array:
@@ -117,14 +127,3 @@ def _copies(values: Matrix, units: Units) -> Array:
         if rows * np.prod(1 - differ.mean(axis=0)) > 0.01:
             return np.arange(rows)
     return labels
-
-
-def likeness_of(values: Matrix, units: Units) -> Array:
-    """Each column's correlation with its own previous row; zero where that may be chance."""
-    deviations = units.deviations(dense(values[: _neighbours(units)]))
-    deviations = np.nan_to_num(deviations.clip(-CLIP, CLIP), copy=False)
-    deviations -= deviations.mean(axis=0)
-    lagged = np.einsum("ij,ij->j", deviations[1:], deviations[:-1])
-    total = np.einsum("ij,ij->j", deviations, deviations)
-    likeness = np.divide(lagged, total, out=np.zeros(len(total)), where=total > 0)
-    return np.where(likeness > 2 / np.sqrt(len(deviations)), likeness.clip(0, 0.999), 0)

@@ -65,8 +65,10 @@ def held_out_limits(
         upper_quantile(held_out.t2, rate / 2) * t2_inflation(rows, k), t2_limit(rows, k, rate / 2)
     )
     by_t2 = held_out.t2 * t2_inflation(rows, k) > t2
-    left = rate - min(by_t2.mean() if len(by_t2) else 0, rate / 2)
-    distance = upper_quantile(held_out.distance[~by_t2], left) * inflation
+    # Few rows cannot show that T2 leaves part of its half unused.
+    within_reach = (held_out.t2 * t2_inflation(rows, k) > t2 / 2).any()
+    left = rate - min((by_t2.sum() + within_reach) / (len(by_t2) + 2 / rate), rate / 2)
+    distance = upper_quantile(held_out.distance[~by_t2], left) * float(inflation)
     return Limits(t2, upper_quantile(held_out.q, rate), distance, spike)
 
 
@@ -89,7 +91,8 @@ def upper_quantile(values: Array, rate: float) -> float:
     if start <= 0:
         return float(tail[-1])
     heaviness = np.log(np.array(tail) / start).mean()
-    reach = heaviness * np.log((count + 1) / ((len(values) + 1) * rate))
+    # The predictive form, which allows for the error in `heaviness`.
+    reach = heaviness * count * (((count + 1) / ((len(values) + 1) * rate)) ** (1 / count) - 1)
     return float(start * np.exp(min(reach, 50)))
 
 

@@ -10,7 +10,6 @@ from rankfold.core.dependence import correlation_spectrum
 from rankfold.core.folds import FoldPlan, Redundancy, plan_folds
 from rankfold.core.missing import learn_filler
 from rankfold.core.options import FitOptions
-from rankfold.core.quantiles import Ranks
 from rankfold.core.sample import Sample, draw
 from rankfold.core.scoring.cells import Array
 from rankfold.core.scoring.units import Units
@@ -33,6 +32,7 @@ class Measured:
     """The moments of a table's tamed deviations."""
 
     sample: Sample
+    units: Units
     plan: FoldPlan
     redundancy: Redundancy
     tally: Tally
@@ -43,7 +43,7 @@ class Measured:
 
     @cached_property
     def correlations(self) -> tuple[Spectrum, int]:
-        return correlation_spectrum(self.folds.whole, self.seed)
+        return correlation_spectrum(self.folds.whole, float(self.observed_share.mean()), self.seed)
 
     @cached_property
     def observed_share(self) -> Array:
@@ -83,7 +83,6 @@ def measure(
 
     if sample.is_whole:
         tally = Tally.of(tamed, 0)
-        tally.ranks = None if edges is None else Ranks.count(edges, sample.values)
         if as_matrix:
             tally.moments = moments_by_fold(tamed.deviations, sampled_folds)
     else:
@@ -102,4 +101,4 @@ def measure(
         folds = RowFolds(tamed.deviations, sampled_folds, filler, earlier)
     complete = as_matrix or sample.is_whole
     whole = folds.whole if complete else pool(earlier, Streamed(table, cleaner, tally))
-    return Measured(sample, plan, redundancy, tally, folds, whole, options.random_state)
+    return Measured(sample, units, plan, redundancy, tally, folds, whole, options.random_state)

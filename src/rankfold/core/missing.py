@@ -5,15 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfold.core.covariance import Covariance, Earlier, Moments, Rows, column_squares, pool
+from rankfold.core.decomposition import iterate
 from rankfold.core.dependence import Factors, correlation_spectrum, correlation_weights, factors_of
 from rankfold.core.sample import spread_positions
-from rankfold.core.scoring.cells import Array, Matrix, locate, stored
+from rankfold.core.scoring.cells import Array, Matrix, dense, locate, stored
 from rankfold.core.scoring.gaussian import Gaussian
 from rankfold.core.taming import Tamed
 
-_MOST_ROUNDS = 40
-_SETTLED = 0.002
-"""Rounds end once estimates move by this share of their own error variance."""
+_MOST_ROUNDS = 25
+_SETTLED = 0.03
+"""Rounds end once estimates move, and improve, by less than this share of their error variance."""
+_HEAVY_SHARE = 0.25
+_PREDICTORS = 24
+_ROWS_PER_PREDICTOR = 20
 _PROBE_CELLS = 2_000_000
 _PROBE_ROWS = 4_000
 
@@ -50,25 +54,75 @@ def learn_filler(sample: Tamed, as_matrix: bool, earlier: Earlier | None, seed: 
 
     cells = stored(deviations)
     lacking = np.bincount(locate(deviations, gaps)[1], minlength=width)
-    unseen = column_squares(deviations) / np.maximum(rows - lacking, 1) * lacking / rows
-    filler = Filler(apart, np.diag(unseen) if as_matrix else unseen)
+    observed = 1 - lacking.mean() / rows
+    filler = Filler(apart, _first_estimates(sample, lacking / rows, as_matrix, seed))
     probe = _Probe.of(sample, seed)
-    previous = cells[gaps]
+    previous, last_error = cells[gaps], np.inf
     for rounds in range(_MOST_ROUNDS):
         covariance = pool(earlier, filler.covariance(deviations))
-        spectrum, depth = correlation_spectrum(covariance, seed)
+        spectrum, depth = correlation_spectrum(covariance, observed, seed)
         factors = factors_of(covariance, correlation_weights(covariance), spectrum, depth)
         filler = probe.filler(factors, as_matrix)
         before = cells[gaps]
-        filler.gaussian.fill(deviations, gaps)
+        filler.gaussian.fill(deviations, gaps, sample.clip)
         estimates = cells[gaps]
         error = rows * (filler.unseen.trace() if as_matrix else filler.unseen.sum())
-        if np.square(estimates - before).sum() <= _SETTLED * error or rounds == _MOST_ROUNDS - 1:
+        moved = np.square(estimates - before).sum()
+        if max(moved, last_error - error) <= _SETTLED * error or rounds == _MOST_ROUNDS - 1:
             break
         # Momentum, because plain rounds crawl in a column that is mostly gaps.
-        cells[gaps] = estimates + (estimates - previous) * rounds / (rounds + 3)
-        previous = estimates
+        ahead = estimates + (estimates - previous) * rounds / (rounds + 3)
+        cells[gaps] = ahead.clip(-sample.clip, sample.clip)
+        previous, last_error = estimates, error
     return filler
+
+
+def _first_estimates(sample: Tamed, shares: Array, as_matrix: bool, seed: int) -> Array:
+    """Fill the gaps for a start, and return the covariance that those estimates lack.
+
+    Most start at the median. A column that is largely gaps would need hundreds of rounds from
+    there, so it starts from a regression on the rows where it is observed.
+    """
+    rows = sample.deviations.shape[0]
+    weights = shares / np.maximum(rows * (1 - shares), 1)
+    unseen: Array = column_squares(sample.deviations) * weights
+    heavy = shares > max(_HEAVY_SHARE, 2 * np.median(shares))
+    residuals = _regress(sample, heavy, seed) * np.sqrt(weights[heavy])
+    unseen[heavy] = column_squares(residuals)
+    if not as_matrix:
+        return unseen
+    matrix = np.diag(unseen)
+    matrix[np.ix_(heavy, heavy)] = residuals.T @ residuals
+    return matrix
+
+
+def _regress(sample: Tamed, heavy: Array, seed: int) -> Array:
+    """Fills the `heavy` columns from the others' leading components, and returns the residuals."""
+    deviations, width = sample.deviations, len(heavy)
+    residuals = np.array(dense(deviations[:, np.flatnonzero(heavy)]), order="F")
+    if not heavy.any():
+        return residuals
+    others = Rows(deviations, np.zeros(width))
+    weights = correlation_weights(others) * ~heavy
+    start = np.random.default_rng(seed).standard_normal((width, min(width, _PREDICTORS)))
+    spectrum = iterate(others, weights, start, 3)
+    axes = spectrum.vectors[:, : spectrum.rank] * weights[:, None]
+    predictors = np.column_stack([np.ones(deviations.shape[0]), deviations @ axes])
+    rows, columns = locate(deviations, sample.gaps)
+    order = np.argsort(columns, kind="stable")
+    ends = np.searchsorted(columns[order], np.arange(width + 1))
+    for column, residual in zip(np.flatnonzero(heavy), residuals.T, strict=True):
+        at = order[ends[column] : ends[column + 1]]
+        seen = np.ones(len(predictors), dtype=bool)
+        seen[rows[at]] = False
+        count = min(predictors.shape[1], seen.sum() // _ROWS_PER_PREDICTOR)
+        if count > 1:
+            known, target = predictors[seen, :count], residual[seen]
+            slopes = np.linalg.solve(known.T @ known + 1e-3 * np.eye(count), known.T @ target)
+            estimates = predictors[rows[at], :count] @ slopes
+            stored(deviations)[sample.gaps[at]] = estimates.clip(-sample.clip, sample.clip)
+            residual[seen] -= known @ slopes
+    return residuals
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ _TILE_ROWS = 1024
 _TILE_COLUMNS = 16
 _BUFFER_BYTES = 64 * 2**20
 _NEAR = np.linspace(-0.04, 0.04, 161)
-_REFINEMENTS = 3
+_REFINEMENTS = 6
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,13 @@ class SortedColumns:
         last = np.maximum(self.observed - 1, 0)
         ranks = shares.reshape(len(shares), -1) * last
         below = ranks.astype(np.intp)
-        low, high = self._ranked(below), self._ranked(np.minimum(below + 1, last))
+        low, high = self.ranked(below), self.ranked(np.minimum(below + 1, last))
         with np.errstate(invalid="ignore"):  # infinity is refused later, by name
             return np.where(self.observed > 0, low + (high - low) * (ranks - below), np.nan)
 
     def extent(self) -> Array:
         ends = np.stack([0 * self.observed, np.maximum(self.observed - 1, 0)])
-        return np.where(self.observed > 0, self._ranked(ends), np.nan)
+        return np.where(self.observed > 0, self.ranked(ends), np.nan)
 
     def without_zeros(self) -> "SortedColumns":
         return replace(self, zeros=0 * self.zeros)
@@ -79,7 +79,7 @@ class SortedColumns:
         counts += self.zeros[:, None] * (bounds > 0)
         return counts
 
-    def _ranked(self, ranks: Array) -> Array:
+    def ranked(self, ranks: Array) -> Array:
         past_negatives = ranks >= self.negatives
         is_zero = past_negatives & (ranks < self.negatives + self.zeros)
         at = np.maximum(self.starts + ranks - past_negatives * self.zeros, 0)
@@ -102,9 +102,6 @@ class Ranks:
 
     def __add__(self, other: "Ranks") -> "Ranks":
         return Ranks(self.edges, self.below + other.below, self.observed + other.observed)
-
-    def __mul__(self, weight: float) -> "Ranks":
-        return Ranks(self.edges, self.below * weight, self.observed * weight)
 
     def quartiles(self) -> Array:
         (low, high), (before, after) = self._brackets()
@@ -174,7 +171,7 @@ def _select(column: Array) -> list[float]:
     for rank, end in zip(ranks, (middle + 1, third + 1, len(column)), strict=True):
         at = int(rank)
         low = float(column[at])
-        high = float(column[at + 1 : end].min()) if rank > at else low
+        high = float(column[at + 1 : end if end > at + 1 else None].min()) if rank > at else low
         quartiles.append(low + (high - low) * (rank - at))
     return quartiles
 

@@ -11,9 +11,9 @@ from rankfold.core.covariance import MATRIX_COLUMNS, Covariance
 from rankfold.core.decomposition import Spectrum, decompose
 from rankfold.core.measuring import Measured, draw_for_fit, measure
 from rankfold.core.options import FitOptions, Scaling
+from rankfold.core.outline import Outline
 from rankfold.core.quantiles import (
     QUARTILES,
-    Ranks,
     SortedColumns,
     edges_near_quartiles,
     exact_quartiles,
@@ -28,7 +28,6 @@ from rankfold.core.taming import CLIP
 from rankfold.errors import DataError
 
 MOST_COLUMNS = 200_000
-_KEPT_SHARES = np.linspace(0, 1, 33)
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,7 @@ class Scaled:
     center: Array
     """Per used column, as is `scale`."""
     scale: Array
-    ranks: Ranks | None
-    """Lets an update carry the quartiles forward."""
+    outline: Outline
     _spectra: list[Spectrum] = field(default_factory=list)
 
     @property
@@ -88,28 +86,35 @@ def scale(
     sample = draw_for_fit(table, as_matrix, options.random_state)
     ordered = SortedColumns.of(sample.values)
     found = survey(table, sample, ordered, columns)
+    outline, edges = outline_of(ordered, sample), counting_edges(ordered, sample, options)
     robust = options.scaling == "robust"
-    knots = ordered.quantiles(_KEPT_SHARES) if robust else None
-    edges = None
-    if robust and sample.extent is not None and not sample.is_whole:
-        edges = edges_near_quartiles(ordered, sample.extent)
+    quartiles = ordered.quantiles(QUARTILES) if robust else None
     del ordered  # as large as the sample
 
     clip = CLIP if robust else NO_CLIP
     measured = measure(table, sample, found.units, clip, options, as_matrix, groups, edges)
-    quartiles = ranks = None
-    if knots is not None:
-        at_quartiles = np.isin(_KEPT_SHARES, QUARTILES)
-        if measured.tally.ranks:
-            knots[at_quartiles] = streamed_quartiles(table, measured.tally.ranks)
-        elif not sample.is_whole:
-            knots[at_quartiles] = exact_quartiles(table.resident, table.engine)
-        quartiles = knots[at_quartiles]
-        observed = np.full(width, float(rows))
-        observed[found.units.used] -= measured.tally.missing
-        ranks = Ranks(np.sort(np.nan_to_num(knots.T)), np.outer(observed, _KEPT_SHARES), observed)
+    if robust and not sample.is_whole:
+        quartiles = table_quartiles(table, measured)
+        outline = outline.through(quartiles)
     center, spread = center_and_scale(options.scaling, found, measured.whole, quartiles)
-    return Scaled(found, clip, measured, center, spread, ranks)
+    return Scaled(found, clip, measured, center, spread, outline)
+
+
+def outline_of(ordered: SortedColumns, sample: Sample) -> Outline:
+    return Outline.of(ordered, sample.table_rows, len(sample.positions))
+
+
+def counting_edges(ordered: SortedColumns, sample: Sample, options: FitOptions) -> Array | None:
+    """Edges to count ranks at, if the quartiles are needed and the table is not in memory."""
+    if options.scaling != "robust" or sample.extent is None or sample.is_whole:
+        return None
+    return edges_near_quartiles(ordered, sample.extent)
+
+
+def table_quartiles(table: Table, measured: Measured) -> Array:
+    if measured.tally.ranks:
+        return streamed_quartiles(table, measured.tally.ranks)
+    return exact_quartiles(table.resident, table.engine)
 
 
 def center_and_scale(

@@ -18,6 +18,8 @@ SPARE_COMPONENTS = 10
 _SHOWN_SHARES = (0.8, 0.9, 0.95, 0.99)
 _BARELY = 0.2
 _PREDICTABLE = 0.4
+_DERIVED = 0.998
+_KEPT = 0.75
 _RULE_REASONS = {
     "kaiser": "Kaiser's rule keeps the components whose variance is above the average",
     "elbow": "the scree curve bends there",
@@ -130,7 +132,7 @@ def _cross_validated(scaled: Scaled, structure: Structure) -> tuple[int, str]:
 
 
 def _for_predictable_columns(scaled: Scaled) -> tuple[int, str]:
-    """The least k at which each column keeps half of what the other columns can tell of it."""
+    """The least k at which each column keeps most of what the other columns can tell of it."""
     whole, redundancy = scaled.measured.folds.whole, scaled.measured.redundancy
     spectrum, depth = scaled.measured.correlations
     width = len(scaled.scale)
@@ -141,12 +143,17 @@ def _for_predictable_columns(scaled: Scaled) -> tuple[int, str]:
     weights = correlation_weights(whole)
     gaussian = factors_of(whole, weights, spectrum, depth).gaussian()
     predictable = 1 - (gaussian.cell_noise * weights) ** 2 * rows / np.maximum(rows - width, 1)
-    columns = np.flatnonzero((predictable > _PREDICTABLE) & (rows > 5 * width) & (weights > 0))
+    # Columns that seldom move look predictable whenever a few of their moves coincide.
+    judged = (rows > 3 * width) & (weights > 0) & ~scaled.survey.flat
+    judged &= (
+        predictable < _DERIVED
+    )  # a sum or a copy of other columns is arithmetic, not structure
+    columns = np.flatnonzero(judged & (predictable > _PREDICTABLE))
     if not len(columns):
         return 0, ""
     principal = scaled.spectrum(width)
     kept = np.cumsum(np.square(principal.vectors[columns]) * principal.values, axis=1)
-    needed = 1 + np.argmax(kept >= (predictable * scaled.variances)[columns, None] / 2, axis=1)
+    needed = 1 + np.argmax(kept >= (predictable * scaled.variances)[columns, None] * _KEPT, axis=1)
     units = scaled.survey.units
     worst = np.flatnonzero(units.used)[columns[needed.argmax()]]
     return min(int(needed.max()), principal.rank), units.columns[worst]

@@ -1,21 +1,18 @@
 """How many components the columns share, judged on their correlations."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import chdtri
 
-from rankfold.core.covariance import Moments
 from rankfold.core.cross_validation import Curves, cross_validate, standard_error
 from rankfold.core.decomposition import SMALL, decompose
 from rankfold.core.dependence import FIRST_COUNT, correlation_weights
+from rankfold.core.links import copied_columns, linked_columns
 from rankfold.core.measuring import Measured
 from rankfold.core.scoring.cells import Array
 
 _VECTOR_CELLS = 6_400_000
 _TRACY_WIDOM_95 = 0.98
-_FALSE_LINK = 0.001
-_PLAIN_CORRELATION = 0.8
 
 
 @dataclass(frozen=True)
@@ -41,13 +38,32 @@ def most_components(rows: float, columns: int) -> int:
 
 
 def find_structure(measured: Measured) -> Structure:
-    weights = correlation_weights(measured.folds.whole)
-    linked = _linked_columns(measured, weights)
-    loners = int(np.count_nonzero(weights) - linked.sum())
-    # Among many loners a chance component now and then passes the held-out test alone.
-    found, _ = _search(measured, weights, measured.correlations[1], strict=loners > 0)
-    if not loners or linked.sum() < 2:
+    whole, depth = measured.folds.whole, measured.correlations[1]
+    weights = correlation_weights(whole)
+    originals = np.unique(copied_columns(whole, weights), return_index=True)[1]
+    found = _among(measured, weights, depth)
+    if len(originals) == len(weights):
         return found
+    # Through its copy a held-out cell would predict itself, so each column counts only once.
+    once = np.zeros(len(weights))
+    once[originals] = weights[originals]
+    distinct = _among(measured, once, 0)
+    chosen = distinct if distinct.k else found
+    curves = replace(chosen.curves, gaussians=found.curves.gaussians)
+    return replace(chosen, curves=curves)
+
+
+def _among(measured: Measured, weights: Array, depth: int) -> Structure:
+    """The structure among the columns that have weight."""
+    linked = linked_columns(measured, weights)
+    loners = 0 if linked is None else int(np.count_nonzero(weights) - linked.sum())
+    # Among many loners a chance component now and then passes the held-out test alone.
+    found, _ = _search(measured, weights, depth, strict=loners > 0)
+    if linked is None or not loners:
+        return found
+    if linked.sum() < 2:
+        # Folds cannot fully part rows that resemble each other, so they do not decide alone.
+        return found if found.parallel != 0 else replace(found, by_error=0, confirmed=0)
     among_linked, values = _search(measured, weights * linked, 0, strict=False)
     k = among_linked.k
     # A loner is a component of its own, with eigenvalue 1, and comes before any weaker one.
@@ -93,10 +109,14 @@ def _noise_edge(measured: Measured, columns: int) -> float:
     It is what shuffling the columns estimates, here from Johnstone's (2001) approximation.
     """
     redundancy = measured.redundancy
-    inflation = float(redundancy.inflation(np.mean(redundancy.likeness**2)))
-    rows = max(measured.folds.whole.rows * measured.observed_share.mean() ** 2 / inflation, 2)
+    likeness = np.sqrt(np.mean(redundancy.likeness**2))
+    of_products, of_means = redundancy.inflation(np.array([likeness**2, likeness]))
+    paired = measured.folds.whole.rows * measured.observed_share.mean() ** 2
+    rows = max(paired / of_products, 2)
     a, b = np.sqrt(rows - 1.5), np.sqrt(max(columns, 1) - 0.5)
-    return float((a + b) * (a + b + _TRACY_WIDOM_95 * np.cbrt(1 / a + 1 / b)) / (rows - 1))
+    edge = (a + b) * (a + b + _TRACY_WIDOM_95 * np.cbrt(1 / a + 1 / b)) / (rows - 1)
+    # Among many slow columns, the slowest swing is a direction that all of them seem to share.
+    return float(edge + columns * (of_means - of_products) / paired)
 
 
 def _confirmed(measured: Measured, curves: Curves, above_edge: Array, strict: bool) -> int:
@@ -110,28 +130,3 @@ def _confirmed(measured: Measured, curves: Curves, above_edge: Array, strict: bo
     holds = above_edge[: len(evidence)] & (evidence > 1)
     holds |= evidence > (5 if strict else 3)
     return int(np.argmin(np.append(holds, False)))
-
-
-def _linked_columns(measured: Measured, weights: Array) -> Array:
-    """Columns that correlate beyond chance with some other one, or with the others in sum."""
-    whole, redundancy = measured.folds.whole, measured.redundancy
-    width = len(weights)
-    if not isinstance(whole, Moments) or width < 2:
-        return weights > 0
-    observed = measured.observed_share
-    squared = np.square(whole.matrix(weights))
-    np.fill_diagonal(squared, 0)
-    plain = squared.max(axis=1) > _PLAIN_CORRELATION**2
-    squared *= observed * whole.rows
-    squared *= observed[:, None]
-    likeness = redundancy.likeness
-    alike = np.flatnonzero(likeness)
-    independent = redundancy.inflation(np.zeros(()))
-    squared /= independent
-    squared[np.ix_(alike, alike)] *= independent / redundancy.inflation(
-        np.outer(likeness[alike], likeness[alike])
-    )
-    pair = squared.max(axis=1) > chdtri(1, 2 * _FALSE_LINK / width**2)
-    crowd = squared.sum(axis=1) > chdtri(width - 1, _FALSE_LINK / width)
-    result: Array = pair | crowd | (plain & (whole.rows >= 30))
-    return result

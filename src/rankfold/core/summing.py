@@ -77,7 +77,7 @@ class Cleaner:
         least = 2 * chunk.values.shape[1] if self.filler.unseen.ndim == 2 else 256
         for rows in row_blocks(chunk.values, _BLOCK_CELLS, least):
             block = tame(chunk.values[rows], self.units, self.clip)
-            self.filler.gaussian.fill(block.deviations, block.gaps)
+            self.filler.gaussian.fill(block.deviations, block.gaps, self.clip)
             yield chunk.start + rows.start, block
 
 
@@ -177,7 +177,7 @@ class Streamed:
 
     @property
     def mean(self) -> Array:
-        return np.asarray(self.tally.sums) / self.rows
+        return np.asarray(self.tally.sums / self.rows)
 
     @property
     def variances(self) -> Array:

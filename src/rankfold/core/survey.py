@@ -1,11 +1,12 @@
 """What a sample says about each column: whether it is usable, its unit, and its tails."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rankfold.core.chunks import Table
+from rankfold.core.outline import Outline
 from rankfold.core.quantiles import SortedColumns
 from rankfold.core.sample import Sample, extent_of
 from rankfold.core.scoring.cells import Array, Matrix, is_sparse
@@ -34,7 +35,7 @@ class Survey:
 def survey(table: Table, sample: Sample, ordered: SortedColumns, names: Sequence[str]) -> Survey:
     octile1, first, median, third, octile7 = ordered.quantiles(np.array([1, 2, 4, 6, 7]) / 8)
     least, greatest = _whole_extent(table, sample, ordered.extent())
-    for column in np.flatnonzero(np.isinf(least) | np.isinf(greatest))[:1]:
+    for column in np.flatnonzero(np.isinf(least) | np.isinf(greatest))[:1].tolist():
         raise DataError(infinity_message(names[column]))
     used = _differ(least, greatest)
     left_out = {
@@ -69,6 +70,21 @@ def survey(table: Table, sample: Sample, ordered: SortedColumns, names: Sequence
         tail_high=np.fmax(high[used] / unit, _NORMAL_TAIL),
     )
     return Survey(units, np.where(used, np.nan, least), flat[used], left_out)
+
+
+def refreshed_units(units: Units, flat: Array, outline: Outline) -> Units:
+    """The units that an outline gives, in the columns whose IQR is a fair measure."""
+    shares = np.array([_TAIL, 0.25, 0.5, 0.75, 1 - _TAIL])
+    low, first, median, third, high = outline.quantiles(shares)[:, units.used]
+    stays = flat | ~_differ(first, third) | (third - first < units.unit / 10)
+    unit = np.where(stays, units.unit, (third - first) / IQR_IN_DEVIATIONS)
+    return replace(
+        units,
+        median=np.where(stays, units.median, median),
+        unit=unit,
+        tail_low=np.where(stays, units.tail_low, np.fmin((low - median) / unit, -_NORMAL_TAIL)),
+        tail_high=np.where(stays, units.tail_high, np.fmax((high - median) / unit, _NORMAL_TAIL)),
+    )
 
 
 def _differ(low: Array, high: Array) -> Array:

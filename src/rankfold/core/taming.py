@@ -19,6 +19,7 @@ _GROSS_ROW_SHARE = 0.2
 class Tamed:
     deviations: Matrix
     """Clipped, without the rows left out. Gaps are still to be filled."""
+    clip: float
     gaps: Array
     """Positions in `stored(deviations)` of missing and gross cells."""
     kept: Array
@@ -52,6 +53,7 @@ def tame(values: Matrix, units: Units, clip: float) -> Tamed:
     stored(deviations)[gaps] = 0
     return Tamed(
         deviations,
+        clip,
         gaps,
         kept,
         np.flatnonzero(is_gross),

@@ -11,7 +11,7 @@ from rankfold.core.decomposition import Spectrum, iterate, solver_for, with_fixe
 from rankfold.core.dependence import correlation_weights, factors_of, fresh_row_inflation
 from rankfold.core.limits import HeldOut, held_out_limits, spike_limit, textbook_limits
 from rankfold.core.options import FitOptions
-from rankfold.core.quantiles import Ranks
+from rankfold.core.outline import Outline
 from rankfold.core.rotation import varimax
 from rankfold.core.scaling import Scaled, scale
 from rankfold.core.scoring.cells import Array
@@ -32,7 +32,7 @@ class Memory:
     moments: Moments | None
     low_rank: LowRank | None
     """In place of `moments`, for a table too wide for a matrix."""
-    ranks: Ranks | None
+    outline: Outline
     flat: Array
     held_out: HeldOut
 
@@ -100,7 +100,7 @@ def assemble(
     return Fit(
         model=model,
         baseline=baseline,
-        memory=Memory(*_summary(scaled, spectrum, k), scaled.ranks, scaled.survey.flat, held_out),
+        memory=Memory(*_summary(scaled, spectrum, k), scaled.outline, scaled.survey.flat, held_out),
         options=options,
         selection=selection,
         rows=measured.sample.table_rows + (earlier[0].rows if earlier else 0),
@@ -136,7 +136,7 @@ def _limits(
 ) -> Limits:
     rows, width, rate = scaled.measured.whole.rows, len(scaled.scale), options.false_alarm_rate
     if options.limits == "held_out":
-        modelled = scaled.measured.folds.whole.rows
+        modelled = scaled.measured.folds.whole.rows * scaled.measured.observed_share.mean()
         inflation = fresh_row_inflation(modelled, gaussian.factors.shape[1], width)
         return held_out_limits(held_out, inflation, rows, k, rate, spike)
     # Eigenvalues that were not computed share the remaining variance evenly.

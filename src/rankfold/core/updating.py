@@ -6,15 +6,22 @@ from rankfold.core.chunks import Table
 from rankfold.core.cross_validation import cross_validate
 from rankfold.core.dependence import correlation_weights
 from rankfold.core.measuring import draw_for_fit, measure
-from rankfold.core.scaling import Scaled, center_and_scale
+from rankfold.core.quantiles import QUARTILES, SortedColumns
+from rankfold.core.scaling import (
+    Scaled,
+    center_and_scale,
+    counting_edges,
+    outline_of,
+    table_quartiles,
+)
 from rankfold.core.selection import with_representation
-from rankfold.core.survey import Survey
+from rankfold.core.survey import Survey, refreshed_units
 from rankfold.core.training import Fit, assemble
 from rankfold.errors import ConfigError, DataError
 
 
 def update(fit: Fit, table: Table, forget: float = 0.0) -> Fit:
-    """The columns, k and what counts as a gross cell stay. Everything else follows the rows.
+    """The columns in use and k stay. Scales, components and limits follow the rows.
 
     `forget` is the share of the earlier rows' weight that is dropped first.
     """
@@ -27,26 +34,30 @@ def update(fit: Fit, table: Table, forget: float = 0.0) -> Fit:
     assert summary is not None
     # Enough weight is always kept for k components to exist, however few the new rows are.
     kept = max(1 - forget, min(1, (model.n_components + 2) / summary.rows))
-    earlier = summary * kept
 
     as_matrix = memory.moments is not None
     sample = draw_for_fit(table, as_matrix, options.random_state)
-    edges = memory.ranks.edges if memory.ranks else None
-    measured = measure(
-        table, sample, model.units, model.clip, options, as_matrix, None, edges, earlier
-    )
-    ranks = None
-    if memory.ranks and measured.tally.ranks:
-        ranks = memory.ranks * kept + measured.tally.ranks
-    found = Survey(model.units, model.constants, memory.flat, fit.left_out)
-    quartiles = ranks.quartiles() if ranks else None
+    ordered = SortedColumns.of(sample.values)
+    outline, edges = outline_of(ordered, sample), counting_edges(ordered, sample, options)
+    units = refreshed_units(model.units, memory.flat, memory.outline.mixed(outline, kept))
+    factor, offset = model.units.unit / units.unit, (model.units.median - units.median) / units.unit
+    earlier = summary.converted(factor, offset) * kept
+    measured = measure(table, sample, units, model.clip, options, as_matrix, None, edges, earlier)
+
+    robust = options.scaling == "robust"
+    if robust and not sample.is_whole:
+        outline = outline.through(table_quartiles(table, measured))
+    outline = memory.outline.mixed(outline, kept)
+    found = Survey(units, model.constants, memory.flat, fit.left_out)
+    quartiles = outline.quantiles(QUARTILES) if robust else None
     center, spread = center_and_scale(options.scaling, found, measured.whole, quartiles)
-    scaled = Scaled(found, model.clip, measured, center, spread, ranks)
+    scaled = Scaled(found, model.clip, measured, center, spread, outline)
 
     weights, depth = correlation_weights(measured.folds.whole), measured.correlations[1]
     gaussians = cross_validate(measured.folds, weights, 1, depth, options.random_state).gaussians
-    k = model.n_components
-    selection = replace(fit.selection, reason=f"k = {k}: an update keeps the model's count.")
+    reason = f"k = {model.n_components}: an update keeps the model's count."
+    selection = with_representation(replace(fit.selection, reason=reason), scaled)
+    columns = fit.baseline.columns.converted(factor, offset)
+    before = replace(fit, baseline=replace(fit.baseline, columns=columns))
     share = 1 - earlier.rows / measured.whole.rows
-    selection = with_representation(selection, scaled)
-    return assemble(scaled, selection, options, gaussians, model.limits.spike, (fit, share))
+    return assemble(scaled, selection, options, gaussians, model.limits.spike, (before, share))

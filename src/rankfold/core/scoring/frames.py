@@ -23,7 +23,7 @@ def matrix_of(frame: Any, columns: Sequence[str], required: Array) -> Array:
     if tuple(names) == tuple(columns):
         return numbers_of(frame)
     positions = _positions([str(name) for name in names], columns)
-    absent = [columns[index] for index in np.flatnonzero(required & (positions < 0))]
+    absent = [columns[index] for index in np.flatnonzero(required & (positions < 0)).tolist()]
     if absent:
         raise ValueError(_absence(absent, sorted(set(map(str, names)) - set(columns))))
     present = positions >= 0
@@ -45,8 +45,7 @@ def numbers_of(frame: Any) -> Array:
     for name, column in frame.items():
         if column.dtype.kind not in "fiub":
             _require_numbers(name, column)
-    values = frame.astype("Float64").to_numpy(dtype=np.float64, na_value=np.nan)
-    return values
+    return np.asarray(frame.astype("Float64").to_numpy(dtype=np.float64, na_value=np.nan))
 
 
 def _require_numbers(name: object, column: Any) -> None:

@@ -50,8 +50,11 @@ class Gaussian:
         residuals *= self.cell_noise / self.noise
         return residuals
 
-    def fill(self, deviations: Matrix, gaps: Array) -> None:
-        """Set the cells at `gaps`, positions in `stored(deviations)`, to their conditional mean."""
+    def fill(self, deviations: Matrix, gaps: Array, clip: float = np.inf) -> None:
+        """Set the cells at `gaps`, positions in `stored(deviations)`, to their conditional mean.
+
+        Estimates are clipped as observed cells are.
+        """
         if not len(gaps):
             return
         rows, columns = locate(deviations, gaps)
@@ -75,7 +78,8 @@ class Gaussian:
                 stack = alike[start : start + step]
                 at = by_row[starts[stack, None] + np.arange(count)]
                 lacking = columns[at]
-                cells[gaps[at]] += self.noise[lacking] * self._solve(lacking, explained[stack])
+                moves = self.noise[lacking] * self._solve(lacking, explained[stack])
+                cells[gaps[at]] = (self.mean[lacking] + moves).clip(-clip, clip)
 
     def _solve(self, lacking: Array, explained: Array) -> Array:
         """Solve (I - F F')y = F e for each row, with F the factors of the columns that it lacks."""

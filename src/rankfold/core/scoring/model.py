@@ -213,7 +213,7 @@ def complete(deviations: Matrix, unusual: Array, clip: float, gaussian: Gaussian
     values = cells[unusual]
     cells[unusual] = values.clip(-clip, clip)
     gaps = unusual[np.isnan(values)]
-    gaussian.fill(deviations, gaps)
+    gaussian.fill(deviations, gaps, clip)
     return np.bincount(locate(deviations, gaps)[0], minlength=deviations.shape[0])
 
 

@@ -1,0 +1,123 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+from simulated import Source, hide
+
+from rankfold import Reducer
+from rankfold.core.folds import FoldPlan
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def brute_force_curve(table, folds, most):
+    """Refit for every fold and k, and predict each held-out cell from the rest of its row."""
+    table = table / table.std(axis=0, ddof=1)
+    errors = np.zeros(most + 1)
+    for fold in np.unique(folds):
+        training = table[folds != fold]
+        held_out = table[folds == fold] - training.mean(axis=0)
+        axes = np.linalg.svd(training - training.mean(axis=0))[2].T
+        for k in range(most + 1):
+            for column in range(table.shape[1]):
+                others = np.arange(table.shape[1]) != column
+                scores = np.linalg.lstsq(axes[others, :k], held_out[:, others].T)[0]
+                errors[k] += np.mean((held_out[:, column] - axes[column, :k] @ scores) ** 2)
+    return errors / errors[0]
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(120, 9), (20, 30)])
+def test_closed_form_equals_brute_force(rows, columns):
+    table = Source(columns, 2)(rows)
+    error = Reducer(scaling="standard").fit(table).selection_.error
+    expected = brute_force_curve(table, FoldPlan(5, rows).of(np.arange(rows)), len(error) - 1)
+    assert len(error) > 6
+    assert_allclose(error, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "skewed", "heavy", "in time order"])
+@pytest.mark.parametrize(
+    ("rows", "columns", "rank"), [(400, 25, 4), (90, 150, 3), (1500, 320, 40), (25_000, 14, 2)]
+)
+def test_finds_the_planted_rank(kind, rows, columns, rank):
+    k = Reducer().fit(Source(columns, rank, kind=kind)(rows)).n_components_
+    if kind == "in time order" and rows < columns:
+        assert k >= rank  # slow noise in so few rows cannot be told from further factors
+    else:
+        assert rank <= k <= 1.1 * rank  # at rank 40, clipping long tails leaves a trace
+
+
+@pytest.mark.parametrize("spoil", ["gaps", "copies", "spikes"])
+@pytest.mark.parametrize(("rows", "columns"), [(400, 25), (90, 150)])
+def test_dirt_does_not_change_k(spoil, rows, columns):
+    source = Source(columns, 3)
+    table, rng = source(rows), source.rng
+    table = {
+        "gaps": hide(table, 0.15, rng),
+        "copies": rng.permutation(np.tile(table, (4, 1))),
+        "spikes": np.where(rng.random(table.shape) < 0.005, -9999, table),
+    }[spoil]
+    assert Reducer().fit(table).n_components_ == 3
+
+
+def test_groups_stay_in_one_fold():
+    source = Source(60, 3)
+    groups = source.rng.permutation(np.repeat(np.arange(40), 25))
+    table = source(40)[groups] + 0.02 * source.rng.normal(size=(1000, 60))
+    assert Reducer().fit(table).n_components_ > 20  # each group looks like a factor
+    assert Reducer().fit(table, groups=[f"lot {group}" for group in groups]).n_components_ == 3
+
+
+def test_a_few_pairs_among_many_unrelated_columns():
+    table = np.random.default_rng(42).normal(size=(500, 50))
+    table[:, :5] += 0.8 * table[:, 5:10]
+    selection = Reducer().fit(table).selection_
+    assert selection.k == 5
+    assert len(selection.barely_represented) > 30
+    assert not {f"x{column}" for column in range(10)} & set(selection.barely_represented)
+
+
+def test_weak_shared_factors_are_not_lost_behind_unrelated_columns():
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(3000, 3)) * [1, 0.2, 0.05]
+    shared = factors @ rng.normal(size=(3, 15)) + 0.003 * rng.normal(size=(3000, 15))
+    features = Reducer().fit_transform(np.hstack([shared, rng.normal(size=(3000, 2))]))
+    assert features.shape[1] == 5
+    unexplained = np.linalg.lstsq(features, factors - factors.mean(axis=0))[1]
+    assert (unexplained / 3000 / factors.var(axis=0) < 0.01).all()
+
+
+@pytest.mark.parametrize("memory", [0, 0.9, 1])
+def test_says_so_when_columns_share_nothing(memory):
+    table = lfilter([1], [1, -memory], np.random.default_rng(3).normal(size=(600, 12)), axis=0)
+    with pytest.warns(UserWarning, match="share no structure"):
+        reducer = Reducer().fit(table)
+    assert not reducer.selection_.has_structure
+    assert reducer.n_components_ == 12
+
+
+def test_each_rule_and_bound():
+    table = Source(30, 4, noise=1)(1000)
+    eigenvalues = np.linalg.eigvalsh(np.corrcoef(table.T))[::-1]
+    for_95 = int(np.searchsorted(eigenvalues.cumsum(), 0.95 * 30)) + 1
+    expected = {"cv": 4, "kaiser": (eigenvalues > 1).sum(), "elbow": 4, "parallel": 4, 0.95: for_95}
+    for rule, k in (expected | {7: 7}).items():
+        assert Reducer(rule, scaling="standard").fit(table).n_components_ == k
+    assert Reducer(scaling="standard", min_variance=0.95).fit(table).n_components_ == for_95
+    bounded = Reducer(min_variance=0.95, max_components=2).fit(table)
+    assert bounded.n_components_ == 2
+    assert "max_components" in bounded.selection_.reason
+
+
+def test_real_tables(shared_data):
+    def k_of(table):
+        return Reducer().fit(table).n_components_
+
+    assert 8 <= k_of(np.loadtxt(shared_data / "tennessee_eastman/d00.dat").T) <= 20
+    assert 3 <= k_of(pd.read_csv(shared_data / "daily-treasury-rates.csv", index_col=0)) <= 8
+    assert k_of(pd.read_csv(shared_data / "winequality-red.csv", sep=";").iloc[:, :-1]) >= 3
+    secom = Reducer().fit(pd.read_csv(shared_data / "uci-secom.csv.zip").iloc[:, 1:-1])
+    assert secom.explained_variance_ratio_[0] < 0.1
+    assert np.square(secom.components_[0]).max() < 0.2
+    assert len(secom.left_out_) == 116

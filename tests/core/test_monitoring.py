@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from simulated import DRAWS, Source
+
+from rankfold import Reducer
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+@pytest.mark.parametrize("kind", DRAWS)
+@pytest.mark.parametrize(("trained_gaps", "scored_gaps"), [(0, 0), (0.1, 0.1), (0, 0.1)])
+def test_false_alarm_rate(kind, trained_gaps, scored_gaps):
+    source = Source(kind=kind)
+    reducer = Reducer().fit(source(8000, trained_gaps))
+    assert 0.005 <= reducer.diagnose(source(20_000, scored_gaps)).alarm.mean() <= 0.015
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "k"), [(120, 300, "cv"), (1500, 8, 8), (150, 300, 149)]
+)
+def test_false_alarm_rate_on_average_for_wide_tables_and_full_rank(rows, columns, k):
+    sources = [Source(columns, seed=seed) for seed in range(20)]
+    rates = [Reducer(k).fit(source(rows)).diagnose(source(1500)).alarm.mean() for source in sources]
+    assert 0.005 <= np.mean(rates) <= 0.016
+
+
+def test_the_rate_is_the_configured_one():
+    source = Source()
+    reducer = Reducer(false_alarm_rate=0.05).fit(source(8000))
+    assert reducer.diagnose(source(20_000)).alarm.mean() == pytest.approx(0.05, abs=0.01)
+
+
+def test_t2_and_q_follow_their_definitions():
+    table = Source()(400)
+    reducer = Reducer(3, scaling="standard").fit(table)
+    scaled = (table - table.mean(axis=0)) / table.std(axis=0, ddof=1)
+    scores, found = scaled @ reducer.components_.T, reducer.diagnose(table)
+    assert_allclose(found.t2, (scores**2 / scores.var(axis=0, ddof=1)).sum(axis=1))
+    assert_allclose(found.q, np.square(scaled - scores @ reducer.components_).sum(axis=1))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(2000, 20), (100, 3000)])
+def test_a_gross_cell_is_flagged_even_if_training_had_many(rows, columns):
+    source = Source(columns)
+    table = source(rows)
+    table[source.rng.random(table.shape) < 0.005] = 9999
+    batch = source(50)
+    batch[:, 7] += 25 * batch[:, 7].std()
+    found = Reducer().fit(table).diagnose(batch)
+    assert found.alarm.all()
+    assert found.top_columns.str.startswith("x7").all()
+
+
+def test_a_constant_that_moves_is_flagged():
+    source = Source()
+    reducer = Reducer().fit(np.column_stack([source(500), np.full(500, 0.1)]))
+    batch = np.column_stack([np.zeros((3, 20)), [0.1, 0.1001, np.nan]])
+    assert reducer.diagnose(batch).top_columns.tolist() == ["", "x20", ""]
+    assert not reducer.diagnose(batch.astype(np.float32)).alarm[0]
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_a_planted_fault_is_blamed_on_its_column_alone(gaps):
+    source = Source()
+    table = source(3000)
+    batch, faulty = source(1000, gaps), source.rng.integers(20, size=1000)
+    at = np.arange(1000), faulty
+    batch[at] += 4 * table.std(axis=0)[faulty] * source.rng.choice([-1, 1], 1000)
+    shares = Reducer().fit(table).contributions(batch).to_numpy()
+    planted = ~np.isnan(batch[at])
+    assert (shares.argmax(axis=1) == faulty)[planted].mean() >= 0.98
+    assert np.median((shares[at] / shares.sum(axis=1))[planted]) > 0.8
+
+
+def test_tennessee_eastman(shared_data):
+    def load(name):
+        return np.loadtxt(shared_data / "tennessee_eastman" / f"{name}.dat")
+
+    reducer = Reducer().fit(load("d00").T)
+    faults = [load(f"d{number:02}_te")[160:] for number in (1, 4, 5, 7, 11, 13, 17, 19)]
+    assert reducer.diagnose(load("d00_te")).alarm.mean() <= 0.025
+    assert np.mean([~reducer.diagnose(fault).alarm for fault in faults]) <= 0.10
+    assert not reducer.drift(load("d00_te")).drifted
+    assert all(reducer.drift(fault).drifted for fault in faults)
+    textbook = Reducer(11, scaling="standard", limits="textbook").fit(load("d00").T).limits_
+    assert_allclose([textbook.t2, textbook.q], [25.690, 41.688], atol=5e-4)
+
+
+@pytest.mark.parametrize("kind", DRAWS)
+def test_fresh_batches_of_any_size_do_not_drift(kind):
+    source = Source(kind=kind)
+    reducer = Reducer().fit(source(3000))
+    assert not any(reducer.drift(source(rows)).drifted for rows in (1, 20, 50, 1000, 100_000))
+
+
+def test_a_trivial_shift_is_no_drift_however_large_the_batch():
+    source = Source()
+    table = source(5000)
+    assert not Reducer().fit(table).drift(source(500_000) + 0.02 * table.std(axis=0)).drifted
+
+
+@pytest.mark.parametrize("sort", [False, True])
+@pytest.mark.parametrize(
+    ("fault", "signal"),
+    [
+        (lambda column, rng: column + 0.5 * column.std(), "column shift"),
+        (lambda column, rng: column * 2.2, "column spread"),
+        (lambda column, rng: 0 * column + np.median(column), "column spread"),
+        (lambda column, rng: rng.permutation(column), "column relation"),
+        (lambda column, rng: np.where(rng.random(1000) < 0.3, np.nan, column), "share missing"),
+    ],
+)
+def test_drift_names_the_signal_and_the_column(fault, signal, sort):
+    source = Source()
+    table, batch = source(3000), source(1000)
+    batch[:, 6] = fault(batch[:, 6], source.rng)
+    drift = Reducer().fit(table[np.argsort(table[:, 6])] if sort else table).drift(batch)
+    assert signal in [each.name for each in drift.signals if each.drifted]
+    assert drift.columns[0].column == "x6"
+
+
+def test_a_turned_subspace_is_measured_in_degrees():
+    source = Source(30, 1, noise=0.1)
+    reducer = Reducer(1, scaling="none").fit(source(3000))
+    across = source.rng.normal(size=30)
+    across -= across @ reducer.components_[0] * reducer.components_[0]
+    across *= np.linalg.norm(source.loadings) / np.linalg.norm(across)
+    source.loadings = source.loadings + np.tan(np.radians(20)) * across
+    [rotation] = [each for each in reducer.drift(source(3000)).signals if each.name == "rotation"]
+    assert rotation.drifted
+    assert rotation.value == pytest.approx(20, abs=2)

@@ -1,0 +1,155 @@
+"""Memory, chunks, sparse storage, every solver and a cluster all give one model."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+from simulated import Source, angle
+
+from rankfold import Reducer
+from rankfold.core.chunks import Chunk
+from rankfold.core.options import FitOptions
+from rankfold.core.quantiles import (
+    QUARTILES,
+    Ranks,
+    SortedColumns,
+    exact_quartiles,
+    streamed_quartiles,
+)
+from rankfold.core.scoring.arrays import from_arrays, to_arrays
+from rankfold.core.training import Fit, choose_k, fit_model, scale
+from rankfold.engines import ArrayTable, Cluster, PartitionedTable, Threads
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def in_chunks(values, rows, engine=None, **settings):
+    chunks = [Chunk(start, values[start : start + rows]) for start in range(0, len(values), rows)]
+    partitions = [partial(list, chunks[start : start + 3]) for start in range(0, len(chunks), 3)]
+    return PartitionedTable(partitions, values.shape, engine or Threads(), **settings)
+
+
+def train(table):
+    options = FitOptions()
+    scaled = scale(table, [f"x{column}" for column in range(table.shape[1])], options)
+    return fit_model(scaled, choose_k(scaled, options), options)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as workers:
+        yield Cluster(workers.scheduler_address)
+
+
+@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@given(
+    rows=st.sampled_from([700, 26_001, 60_000]),
+    chunks=st.integers(1, 26),
+    kind=st.sampled_from(["gaussian", "skewed", "heavy"]),
+    seed=st.integers(0, 99),
+)
+def test_memory_chunks_and_cluster_agree(cluster, rows, chunks, kind, seed):
+    table = Source(12, kind=kind, seed=seed)(rows, gaps=0.01)
+    size = max(1, (rows - 1) // chunks)  # leaves a short last chunk
+    table[: min(size, rows // 3), 4] = np.nan
+    expected = train(ArrayTable(table))
+    for engine in (Threads(), cluster):
+        found = train(in_chunks(table, size, engine))
+        assert found.selection.k == expected.selection.k
+        assert angle(found.model.components, expected.model.components) < 1e-3
+        assert found.missing.tolist() == np.isnan(table).sum(axis=0).tolist()
+        assert found.model.limits.distance == pytest.approx(expected.model.limits.distance)
+
+
+def awkward_columns(rows):
+    rng = np.random.default_rng(0)
+    normal = rng.normal(size=(rows, 4))
+    changing = normal[:, 1] * np.geomspace(1e-3, 1e6, rows)
+    gapped = np.where(rng.random(rows) < 0.9, np.nan, normal[:, 2])
+    clumps = rng.integers(3, size=rows) + 1e-9 * normal[:, 3]
+    return np.column_stack([np.sort(normal[:, 0]), changing, gapped, clumps, rng.poisson(2, rows)])
+
+
+@pytest.mark.parametrize("rows", [2, 3, 4, 5, 6, 7, 1000, 5003])
+def test_quartiles_in_memory_are_exact(rows):
+    table = awkward_columns(rows)
+    table[0, 2] = 1
+    expected = np.nanquantile(table, QUARTILES, axis=0)
+    assert_allclose(exact_quartiles(table, Threads()), expected, rtol=1e-12)
+    assert_allclose(SortedColumns.of(table).quantiles(QUARTILES), expected, rtol=1e-12)
+    assert_allclose(exact_quartiles(sparse.csr_array(table), Threads()), expected, rtol=1e-12)
+
+
+def assert_within_rank_error(table, quartiles):
+    observed = (~np.isnan(table)).sum(axis=0)
+    for share, found in zip(QUARTILES, quartiles, strict=True):
+        assert ((table < found).sum(axis=0) / observed <= share + 0.001).all()
+        assert ((table <= found).sum(axis=0) / observed >= share - 0.001).all()
+
+
+def test_streamed_quartiles_are_within_the_rank_error():
+    table = awkward_columns(200_000)
+    outline = scale(in_chunks(table, 7_000), list("abcde"), FitOptions()).outline
+    assert_within_rank_error(table, outline.quantiles(QUARTILES))
+
+
+def test_streamed_quartiles_recover_from_useless_edges():
+    table = awkward_columns(50_000)[:, :3]
+    extent = np.column_stack([np.nanmin(table, axis=0), np.nanmax(table, axis=0)])
+    ranks = Ranks.count(np.repeat(extent, 2, axis=1), table)
+    assert_within_rank_error(table, streamed_quartiles(in_chunks(table, 9_000), ranks))
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "solver"),
+    [(600, 40, "covariance"), (100, 2500, "gram"), (2600, 2100, "randomized")],
+)
+def test_sparse_input_gives_the_dense_model(rows, columns, solver):
+    rng = np.random.default_rng(0)
+    rates = 0.01 + (rng.integers(4, size=rows)[:, None] == np.arange(columns) % 16) * 3.0
+    table = rng.poisson(rates).astype(float)
+    table[:, 0] = rng.normal(50, 1, rows)
+    table[3, 5] = np.nan
+    stored = sparse.coo_matrix(table)
+    expected, found = Reducer(3).fit(table), Reducer(3).fit(stored)
+    assert found.solver_ == solver
+    assert found.selection_.rules["cv"] == expected.selection_.rules["cv"] >= 3
+    assert_allclose(found.transform(stored), expected.transform(table), atol=1e-6)
+    for name in ("t2", "q", "distance"):
+        assert_allclose(found.diagnose(stored)[name], expected.diagnose(table)[name], rtol=1e-5)
+    assert not found.drift(stored).drifted
+    assert_allclose(
+        found.bootstrap(stored).variance_low, expected.bootstrap(table).variance_low, 0.1
+    )
+
+
+def test_randomized_solver_matches_the_exact_one():
+    table = Source(2100, 5, noise=2)(2600)
+    reducer = Reducer(scaling="none").fit(table)
+    values, vectors = np.linalg.eigh(np.cov(table.T))
+    assert (reducer.solver_, reducer.n_components_) == ("randomized", 5)
+    assert_allclose(reducer.explained_variance_, values[:-6:-1], rtol=1e-9)
+    assert angle(reducer.components_, vectors[:, -5:].T) < 1e-5
+
+
+def test_a_wide_table_larger_than_its_budget():
+    table = Source(2100, 4)(1500, gaps=0.0005)
+    expected, found = train(ArrayTable(table)), train(in_chunks(table, 200, memory=2**20))
+    assert found.selection.k == expected.selection.k == 4
+    assert angle(found.model.components, expected.model.components) < 5e-3
+
+
+def test_a_fit_survives_being_stored_as_plain_arrays(tmp_path):
+    table = Source()(300, gaps=0.02)
+    fit = train(ArrayTable(table))
+    np.savez(tmp_path / "fit.npz", **to_arrays(fit))
+    loaded = from_arrays(Fit, np.load(tmp_path / "fit.npz", allow_pickle=False))
+    assert (loaded.options, loaded.model.limits) == (fit.options, fit.model.limits)
+    assert_allclose(loaded.model.score(table).distance, fit.model.score(table).distance, rtol=0)

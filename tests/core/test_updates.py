@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from simulated import Source, angle
+
+from rankfold import Reducer
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+@pytest.mark.parametrize("scaling", ["robust", "standard", "none"])
+@pytest.mark.parametrize(("rows", "columns", "gaps"), [(500, 20, 0), (500, 20, 0.05), (60, 90, 0)])
+def test_twenty_updates_match_one_fit(scaling, rows, columns, gaps):
+    source = Source(columns)
+    batches = [source(rows, gaps) for _ in range(21)]
+    reducer = Reducer(scaling=scaling)
+    for batch in batches:
+        reducer.partial_fit(batch)
+    whole = Reducer(scaling=scaling).fit(np.vstack(batches))
+    assert reducer.n_components_ == whole.n_components_
+    assert angle(reducer.components_, whole.components_) < 1e-2
+    assert 0.003 < reducer.diagnose(source(10_000)).alarm.mean() < 0.02
+    assert not reducer.drift(source(2000)).drifted
+
+
+def test_updates_of_one_row_are_exact():
+    table = Source(8, 2)(130)
+    reducer = Reducer(2, scaling="standard").fit(table[:100])
+    for row in table[100:]:
+        reducer.partial_fit(row[None])
+    assert_allclose(reducer.components_, Reducer(2, scaling="standard").fit(table).components_)
+
+
+def test_a_table_too_wide_for_a_matrix_is_updated_from_its_components():
+    source = Source(2200)
+    batches = [source(150) for _ in range(4)]
+    reducer = Reducer(scaling="standard")
+    for batch in batches:
+        reducer.partial_fit(batch)
+    whole = Reducer(scaling="standard").fit(np.vstack(batches))
+    assert angle(reducer.components_, whole.components_) < 1e-2
+
+
+def test_forgetting_follows_a_turning_subspace():
+    source = Source(30, 2, noise=0.2)
+    start, end = source.loadings, source.rng.normal(size=(2, 30))
+    forgetful, faithful = Reducer(forget=0.7), Reducer()
+    for turn in np.linspace(0, np.pi / 2, 21):
+        source.loadings = np.cos(turn) * start + np.sin(turn) * end
+        batch = source(500)
+        forgetful.partial_fit(batch)
+        faithful.partial_fit(batch)
+    assert angle(forgetful.components_ * forgetful.scale_, end) < 0.1
+    assert angle(faithful.components_ * faithful.scale_, end) > 0.5
