@@ -56,9 +56,7 @@ def summarise_scoring(facts: Scoring) -> Summary:
     ]
     rate = next(signal for signal in drift.signals if signal.name == "alarm rate")
     if 2 * facts.false_alarm_rate < rate.value <= rate.limit:
-        lines.append(
-            f"Given the training table and the batch's size, up to {percent(rate.limit)} is no drift."
-        )
+        lines.append(f"For this model and batch size, up to {percent(rate.limit)} is no drift.")
     if trace.blamed.any():
         lines.append(f"Most often to blame: {_largest(facts.model.columns, trace.blamed)}.")
     attention = []

@@ -116,8 +116,8 @@ def _severity(scored: Scored, limits: Limits) -> Array:
     by_q = np.isinf(limits.distance)
     residual, limit = (scored.q, limits.q) if by_q else (scored.distance, limits.distance)
     with np.errstate(divide="ignore", invalid="ignore"):  # Q's limit is 0 where k is the rank
-        ratios: Array = np.fmax(scored.t2 / limits.t2, residual / limit)
-    return np.nan_to_num(ratios)
+        ratios: Array = np.nan_to_num(np.fmax(scored.t2 / limits.t2, residual / limit))
+    return ratios
 
 
 def _spans(positions: Array, batch_rows: int) -> Array:

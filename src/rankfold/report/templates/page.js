@@ -8,6 +8,7 @@ const template = { layout: JSON.parse(document.getElementById("theme").text) };
 const config = {
   responsive: true,
   displaylogo: false,
+  typesetMath: false, // a $ in a name is a dollar
   // Named one by one, so that no button can send a chart anywhere.
   modeBarButtons: [["toImage", "resetScale2d"]],
 };
