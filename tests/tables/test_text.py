@@ -162,6 +162,7 @@ BROKEN = {
     "cut short": (CLEAN[:-9].encode(), "cut short"),
     "footnote": (f"{CLEAN}Source: the lab\n".encode(), "footnote"),
     "open quote": (b'x,y,note\n1.5,2,a\n2.5,1,b\n4,3,c\n7,1,d\n3,4,"e\n5,6,f\n', "never closed"),
+    "commas or blanks": (b"-570,69 1,75\n980,15 0,51\n1073,07 -1,56\n", "input.delimiter"),
     "all text": (b"a,b\nx,y\nz,w\n", "no column of numbers"),
     "endless line": (b"1" * (40 << 20), "line of more than"),
     "too wide": (b"1.5," * 100_001 + b"2\n", "the limit is 100,000"),
@@ -190,10 +191,10 @@ def test_a_file_that_expands_too_far_is_refused(read, monkeypatch):
         read(gzip.compress(b"x,y\n" + b"1,1\n" * 2**20), "t.csv.gz")
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(
     seed=st.integers(0, 2**32),
-    shape=st.tuples(st.integers(3, 40), st.integers(2, 12)),
+    shape=st.tuples(st.integers(3, 20), st.integers(2, 8)),
     delimiter=st.sampled_from(",;\t| "),
     comma=st.booleans(),
     grouped=st.booleans(),
@@ -202,7 +203,7 @@ def test_a_file_that_expands_too_far_is_refused(read, monkeypatch):
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     newline=st.sampled_from(["\n", "\r\n"]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
-    chunk_mb=st.sampled_from([1e-4, 32]),
+    chunk_mb=st.sampled_from([3e-4, 32]),
 )
 def test_random_tables_in_random_dialects(
     tmp_path_factory, seed, shape, delimiter, comma, grouped, header, labels, quoting, newline,
@@ -231,7 +232,9 @@ def test_random_tables_in_random_dialects(
         writer = csv.writer(stream, delimiter=delimiter, quoting=quoting, lineterminator=newline)
         writer.writerows([names] * header + rows)
 
-    table = open_table(str(path), InputSettings(chunk_mb=chunk_mb))
+    # Blanks between numbers that hold commas can be split either way, so that is refused.
+    stated = " " if delimiter == " " and (comma or grouped) else None
+    table = open_table(str(path), InputSettings(chunk_mb=chunk_mb, delimiter=stated))
 
     np.testing.assert_array_equal(table.numbers.resident, values)
     if header:

@@ -11,20 +11,14 @@ from rankfold.tables import limits
 from rankfold.tables.files import File
 
 _ENCODINGS = (
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "cp1252",
-    "cp1251",
-    "cp932",
-    "cp949",
-    "gb18030",
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("cp1252", "cp932", "cp949"),  # With more rivals, a lone "café" is given to the wrong one.
 )
+_FIELD = re.compile(rb'[^,;"\t\r\n]+')
 _ENCODING_SAMPLE = 2**20
 _DIALECT_SAMPLE = 4000
-_SPLIT_NUMBERS = re.compile(r"\d,[\d.]+[ ;\t|]+-?[\d.]+,\d")
-"""Lines like `1,5 2,5`, whose commas may well be decimal marks."""
+_SPLIT_NUMBERS = re.compile(r"(^|,)[-\d.]+([ ;\t|]+[-\d.]+)+(,|$)")
+"""As in `1,5 2,5`, where the commas may well be inside the numbers."""
 
 
 def find_encoding(file: File) -> str:
@@ -32,8 +26,12 @@ def find_encoding(file: File) -> str:
 
     with file.open() as stream:
         head = stream.read(_ENCODING_SAMPLE)
-    # The library judges by language, and a few words are lost in a sea of digits.
-    words = head.translate(None, b'0123456789.,;-"\t\r\n').replace(b"||", b"")
+    # The library judges by language, and a few words are lost in a sea of digits. So it gets
+    # only the fields in doubt. UTF-16, which has zero bytes, cannot be cut up like that.
+    fields = () if head.isascii() else dict.fromkeys(_FIELD.findall(head))
+    words = (
+        head if b"\0" in head else b"".join(each + b"," for each in fields if not each.isascii())
+    )
     found = chardet.detect(words, max_bytes=_ENCODING_SAMPLE, include_encodings=_ENCODINGS)
     if found["encoding"] is None:
         raise DataError(
@@ -45,8 +43,6 @@ def find_encoding(file: File) -> str:
 
 
 def find_delimiter(lines: Sequence[str]) -> str:
-    import clevercsv
-
     # The lines at the top may be titles, and the library is slow on a large sample.
     sample = ""
     filled = [line.strip(" \r\n") for line in lines[:300] if line.strip()]
@@ -56,8 +52,13 @@ def find_delimiter(lines: Sequence[str]) -> str:
             break
     if not sample:
         raise DataError("It is empty.")
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "])
-    doubtful = 2 * sum(bool(_SPLIT_NUMBERS.search(line)) for line in filled[:20]) > len(filled[:20])
+    candidates = [each for each in ",;\t| " if each in sample]
+    if len(candidates) < 2:  # Nothing to choose, and the library takes 0.2 s to import.
+        return "".join(candidates) or ","
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
+    doubtful = all(map(_SPLIT_NUMBERS.search, filled[:20]))
     if dialect is None or (dialect.delimiter == "," and doubtful):
         raise DataError("What separates its fields is unclear. Set input.delimiter.")
     return str(dialect.delimiter or ",")

@@ -34,7 +34,11 @@ def read_text(file: File, settings: InputSettings, known: Sequence[str]) -> Sour
     skipped = settings.skip_rows or 0
     lines = _first_lines(file, encoding, skipped)
     delimiter = settings.delimiter or find_delimiter([line.decode() for line in lines[skipped:]])
-    notes = [] if encoding.startswith("utf") else [f"The text was read as {encoding}."]
+    notes = (
+        []
+        if encoding.startswith("utf")
+        else [f"The text was read as {encoding}; if names look wrong, set input.encoding."]
+    )
     if settings.transpose:
         grid = _whole_grid(file, encoding, delimiter, skipped)
         source = read_grid(grid, settings.model_copy(update={"skip_rows": None}), known, notes)
