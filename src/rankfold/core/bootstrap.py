@@ -1,8 +1,8 @@
 """How much the components would change on another sample of the same size.
 
-Nothing is refitted. A resample reweights runs of rows, which changes the covariance and the scales
-linearly. Among the leading components that change is solved exactly, so they can mix and swap;
-towards all other directions it is taken to first order.
+Nothing is refitted. A resample reweights runs of rows, which changes the covariance and the scales.
+Among the leading components that change is solved exactly, so they can mix and swap; towards all
+other directions it is taken to first order.
 """
 
 from dataclasses import dataclass
@@ -70,17 +70,18 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
     basis, values = _leading(fit, resamples.deviations, k, rng)
     weighted = basis * projection.weights[:, None]
     scores = resamples.deviations @ weighted - projection.mean @ weighted
-    stretch = -_change_in_log_scale(fit, resamples)
+    stretch = np.exp(-_change_in_log_scale(fit, resamples))
 
-    # In the basis, the change in covariance is `inner` + G L + L G, with G the change in scales.
+    # New scales stretch the basis. `root` squared is the Gram matrix of the stretched basis.
     inner = resamples.change_in_product(scores, scores)
-    stretching = np.stack([(basis.T * each) @ basis for each in stretch])
-    changed = np.diag(values) + inner + stretching * (values + values[:, None])
-    new_values, mixing = _matched(*np.linalg.eigh(changed), k)
+    sizes, turns = np.linalg.eigh(np.stack([(basis.T * each**2) @ basis for each in stretch]))
+    root = turns * np.sqrt(sizes)[:, None] @ turns.mT
+    new_values, mixing = _matched(*np.linalg.eigh(root @ (np.diag(values) + inner) @ root), k)
+    in_basis = np.linalg.solve(root, mixing)
     rest = max(fit.total_variance - values.sum(), 0) / max(len(basis) - len(values), 1)
-    lead = np.maximum(new_values - rest, np.maximum(values[:k] / 4, ROUNDING * values[0]))
-    tilting = mixing / lead[:, None]
-    within = mixing - (inner + stretching * (values + rest)) @ tilting
+    lead = np.maximum(values - rest, np.maximum(values / 4, ROUNDING * values[0]))
+    tilting = in_basis / lead[:, None]
+    within = in_basis - (inner + 2 * rest * (root - np.eye(len(values)))) @ tilting
 
     rotation = np.broadcast_to(projection.rotation[:k, :k], (_RESAMPLES, k, k))
     if fit.options.rotation:  # varimax looks at the subspace, and not at the axes that span it
@@ -92,15 +93,15 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
         image = resamples.change_in_product(resamples.deviations[:, columns], scores)
         image -= projection.mean[columns, None] * mean_change[:, None]
         image *= projection.weights[columns, None]
-        image += stretch[:, columns, None] * (basis[columns] * (values + rest))
-        axes = basis[columns] @ within + image @ tilting
+        image += (stretch[:, columns, None] - 1) * (2 * rest * basis[columns])
+        axes = stretch[:, columns, None] * (basis[columns] @ within + image @ tilting)
         spreads[0, columns] = (axes @ rotation).std(axis=0)
         spreads[1, columns] = (axes * np.sqrt(new_values)[:, None] @ rotation).std(axis=0)
 
     reach = stdtrit(max(len(resamples.runs) - 1, 1), 0.975)
     variances = np.einsum("ra,rab->rb", new_values, np.square(rotation))
     estimate = model.explained_variance
-    factor = np.exp(reach * np.log(variances + 1e-300).std(axis=0).clip(0, 10))
+    factor = np.exp(reach * variances.std(axis=0) / (variances.mean(axis=0) + ROUNDING * values[0]))
     padding = (0, model.n_components - k)
     factor = np.pad(factor, padding, constant_values=np.nan)
     direction, correlation = np.pad(
@@ -178,7 +179,7 @@ def _change_in_log_scale(fit: Fit, resamples: _Resamples) -> Array:
         influence -= (cells <= third[1]) * (third[2] - third[0])
         influence /= 2 * step * np.maximum(third[1] - first[1], 0.1)
         change[:, columns] = resamples.change_in_mean(influence)
-    return change
+    return change.clip(-1, 1)
 
 
 def _matched(values: Array, vectors: Array, k: int) -> tuple[Array, Array]:

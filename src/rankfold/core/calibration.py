@@ -51,11 +51,15 @@ def held_out_statistics(
 def _whitening(split: Split, projection: Projection) -> tuple[Array, Array]:
     """The mean of the scores, and the matrix that whitens them, from the training rows alone."""
     axes = projection.axes * projection.weights[:, None]
+    shift = (split.training.mean - projection.mean) @ axes
+    if split.training.rows < 2 * len(axes):
+        # With few rows the axes lean towards the held-out ones, which would then look extreme.
+        return shift, np.diag(projection.inverse_deviations)
     scaled = axes * projection.inverse_deviations
     covariance = scaled.T @ split.training.times(scaled)
     root = np.linalg.cholesky(covariance + 1e-6 * np.eye(len(covariance)))
     matrix = np.linalg.inv(root).T * projection.inverse_deviations[:, None]
-    return (split.training.mean - projection.mean) @ axes, matrix
+    return shift, matrix
 
 
 def _statistics(

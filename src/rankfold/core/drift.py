@@ -186,6 +186,8 @@ def _verdict(
     ratios = sizes / limits
     names = np.array(model.columns)
     used, signal = names[model.used], ratios.argmax(axis=0)
+    # Spread and relation are read about the training centre, so a plain shift moves them too.
+    signal[(ratios[0] > 1) & (sizes[0] > sizes[1] / 2) & (signal < 3)] = 0
     # A column that drifts disturbs its neighbours' relations, but trips more signals than they do.
     order = np.argsort(-(np.log1p(ratios) * (ratios > 1)).sum(axis=0), kind="stable")
     columns = [

@@ -18,7 +18,7 @@ SPARE_COMPONENTS = 10
 _SHOWN_SHARES = (0.8, 0.9, 0.95, 0.99)
 _BARELY = 0.2
 _PREDICTABLE = 0.4
-_DERIVED = 0.998
+_DERIVED = 0.99
 _KEPT = 0.75
 _RULE_REASONS = {
     "kaiser": "Kaiser's rule keeps the components whose variance is above the average",
@@ -122,12 +122,12 @@ def _cross_validated(scaled: Scaled, structure: Structure) -> tuple[int, str]:
             return rank, reason + "no reduction is justified and every component is kept"
         return most, reason + "no k is better than another; these are as many as were computed"
     k, reason = structure.by_error, "more would not predict held-out cells better"
+    curve = f"the error curve alone would stop at {k}, but"
     if structure.k > k:
-        reason = f"the held-out error is least at {k}, but held-out rows confirm further components"
-        k = structure.k
+        k, reason = structure.k, f"{curve} held-out rows confirm weaker shared components"
     needed, column = _for_predictable_columns(scaled)
     if needed > k:
-        return needed, f"cross-validation finds {k}, which would lose what {column!r} shares"
+        return needed, f"{curve} fewer would lose what {column!r} shares with the other columns"
     return k, reason
 
 
