@@ -107,6 +107,8 @@ def test_an_update_needs_only_the_new_rows(rankfold, train, project):
     assert (updated["version"], updated["rows"], updated["promoted"]) == (2, 4000, True)
     assert "count twice" in rankfold("update", "new.csv", status=2).err
 
+    assert rankfold("update", saved(factor_table(2, 1), "one.csv"), "--json").json["promoted"]
+
     train(pd.concat([first, second]), "--model", "whole")
     ours, whole = (
         packaging.load_model(versions.resolve(Reference(name))).components

@@ -14,8 +14,8 @@ SETTINGS = """
 model: plant
 data: table.csv
 schedules:
-  train: {every_seconds: 20}
-  inbox: {every_seconds: 8}
+  train: {every_seconds: 30}
+  inbox: {every_seconds: 15}
   retrain_on_drift: batch
 inbox: {settle_seconds: 1}
 """
@@ -68,4 +68,5 @@ def test_schedules_fire_and_the_inbox_is_worked_through(project):
         up.communicate(timeout=120)
         print(log.read_text())
     assert up.returncode == 0
+    assert "bad.csv is set aside" in log.read_text()
     assert processes_in(project) == []

@@ -12,9 +12,9 @@ from typing import NoReturn
 
 from rankfold.cli.arguments import parser
 from rankfold.cli.imports import imports_begin
-from rankfold.cli.terminal import tell
 from rankfold.errors import RankfoldError
 from rankfold.privacy import disable_telemetry, redact
+from rankfold.terminal import tell
 
 _MODULES = {
     **dict.fromkeys(["train", "score", "validate", "update"], "runs"),

@@ -4,12 +4,12 @@ import webbrowser
 from argparse import Namespace
 from typing import Any
 
-from rankfold.cli.terminal import print_json, print_table, tell
 from rankfold.config.names import CHALLENGER, Reference
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError
 from rankfold.registry import runs, versions
 from rankfold.registry.versions import Version
+from rankfold.terminal import print_json, print_table, tell
 from rankfold.workspace import lock
 
 _NUMBERS = {

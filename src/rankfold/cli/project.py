@@ -8,10 +8,10 @@ from typing import Any
 import yaml
 
 from rankfold.cli.arguments import SETTING
-from rankfold.cli.terminal import tell
 from rankfold.config.loading import DEFAULT_CONFIG, load_settings, parse_value
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError
+from rankfold.terminal import tell
 
 _TEMPLATES = {
     DEFAULT_CONFIG: "default.yaml",

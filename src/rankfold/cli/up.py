@@ -12,12 +12,12 @@ from typing import Any
 
 from rankfold.cli.imports import imports_done
 from rankfold.cli.servers import Child, advertised, configured_server, connected
-from rankfold.cli.terminal import tell
 from rankfold.config.loading import CONFIG_FOLDER, load_settings
 from rankfold.config.schedules import Schedule, Schedules
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError
 from rankfold.privacy import redact
+from rankfold.terminal import tell
 from rankfold.workspace import if_free, lock
 
 

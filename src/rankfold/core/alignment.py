@@ -4,8 +4,11 @@ A refit may flip a feature, swap two, or turn a pair with nearly equal eigenvalu
 All three are one orthogonal matrix, found here from both models' features on the same rows.
 """
 
+from itertools import compress
+
 import numpy as np
 
+from rankfold.core.sample import spread_positions
 from rankfold.core.scoring.cells import Array, Matrix, dense
 from rankfold.core.scoring.model import Model
 
@@ -18,11 +21,21 @@ _LARGEST_MISS = 5.0
 
 def ordinary_rows(model: Model, sample: Matrix) -> Array:
     """Rows to compare on: evenly spread, and without alarms, which would outweigh all the rest."""
-    count = min(sample.shape[0], _MOST_ROWS, max(200, _MOST_CELLS // sample.shape[1]))
-    rows = dense(sample[np.linspace(0, sample.shape[0] - 1, count).astype(int)]).astype(float)
+    wanted = max(_fewest_rows(model), min(_MOST_ROWS, _MOST_CELLS // sample.shape[1]))
+    chosen = spread_positions(sample.shape[0], min(sample.shape[0], wanted))
+    rows = dense(sample[chosen]).astype(float)
     scored = model.score(rows)
     ordinary: Array = rows[~scored.alarm & np.isfinite(scored.features).all(axis=1)]
     return ordinary
+
+
+def topped_up(model: Model, rows: Array) -> Array:
+    """With rows that the model imagines, where there are too few real ones to compare on."""
+    projection, lacking = model.projection, max(0, _fewest_rows(model) - len(rows))
+    scores = np.random.default_rng(0).standard_normal((lacking, model.n_components))
+    if not projection.whiten:
+        scores *= np.sqrt(projection.variances)
+    return np.vstack([rows, model.inverse_transform(scores @ projection.rotation)])
 
 
 def features_of(model: Model, rows: Array, columns: tuple[str, ...]) -> Array:
@@ -70,25 +83,28 @@ def held_out_errors(new: Model, old: Model, rows: Array) -> tuple[float, float]:
     `rows` has the new model's columns. Errors are in the old model's units, and capped so that a
     few wild cells do not decide.
     """
-    rows = _reordered(rows[:: max(1, len(rows) // _HIDDEN_ROWS)], new.columns, old.columns)
-    chosen = np.random.default_rng(0).random(rows.shape) < _HIDDEN_SHARE
-    hidden = chosen & np.isfinite(rows) & old.used
-    rest = np.where(hidden, np.nan, rows)
+    needed = tuple(compress(old.columns, old.used))
+    rows = rows[:: max(1, len(rows) // _HIDDEN_ROWS)]
+    truth = _reordered(rows, new.columns, needed)
+    hidden = (np.random.default_rng(0).random(truth.shape) < _HIDDEN_SHARE) & np.isfinite(truth)
+    rest = np.where(hidden, np.nan, truth)
+    spread = np.broadcast_to(old.units.unit, truth.shape)[hidden]
+    scale = np.broadcast_to(old.scale[old.used], truth.shape)[hidden]
 
     def misses(model: Model) -> Array:
-        rebuilt = model.inverse_transform(features_of(model, rest, old.columns))
-        miss: Array = (_reordered(rebuilt, model.columns, old.columns) - rows) / old.scale
-        return miss[hidden]
+        rebuilt = model.inverse_transform(features_of(model, rest, needed))
+        miss = np.abs(_reordered(rebuilt, model.columns, needed) - truth)[hidden]
+        capped: Array = np.minimum(miss, _LARGEST_MISS * spread) / scale
+        return capped
 
     both = np.stack([misses(new), misses(old)])
-    both = np.square(both[:, np.isfinite(both).all(axis=0)])
-    if not both.size:
-        return 0.0, 0.0
-    cap = _LARGEST_MISS**2 * np.median(
-        np.nanvar(rows / old.scale, axis=0, where=old.used)[old.used]
-    )
-    new_error, old_error = np.minimum(both, cap).mean(axis=1)
+    both = both[:, np.isfinite(both).all(axis=0)]
+    new_error, old_error = np.square(both).sum(axis=1) / max(both.shape[1], 1)
     return float(new_error), float(old_error)
+
+
+def _fewest_rows(model: Model) -> int:
+    return max(200, 5 * model.n_components)
 
 
 def _reordered(rows: Array, present: tuple[str, ...], wanted: tuple[str, ...]) -> Array:

@@ -26,6 +26,7 @@ def deployments(config: Path, settings: Settings) -> Iterator[RunnerDeployment]:
             flow,
             name=config.stem,
             parameters={"config": str(config)},
+            paused=False,  # they were paused when `rankfold up` last stopped
             # A file path would be relative to this folder, and break when the project moves.
             entrypoint_type=EntrypointType.MODULE_PATH,
             **when,

@@ -3,6 +3,7 @@
 They import the other flows only when there is work, so that looking into an empty inbox is cheap.
 """
 
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,10 @@ from rankfold.config.loading import load_settings
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError, DataError, RankfoldError
+from rankfold.privacy import redact
 from rankfold.tasks.inbox import Delivery, ready_files
 from rankfold.tasks.step import say
+from rankfold.terminal import tell
 from rankfold.workspace import if_free, lock
 
 INBOX_DRIFT_EVENT = "rankfold.inbox.drifted"
@@ -26,19 +29,35 @@ def may_pass(_task: Any, _run: Any, state: Any) -> bool:
     return not isinstance(state.result(raise_on_failure=False), ConfigError | DataError)
 
 
-@flow(name="rankfold-scheduled-training")
+def _announce(message: str) -> None:
+    """To the run's log, and to the terminal of `rankfold up`."""
+    say(message)
+    _show(message)
+
+
+def _show(message: str) -> None:
+    tell(f"{datetime.now():%Y-%m-%d %H:%M:%S}  {message}".replace("\n", "\n" + " " * 21))
+
+
+def _show_failure(flow: Any, flow_run: Any, state: Any) -> None:
+    _show(redact(f"{flow.name} failed: {state.result(raise_on_failure=False)}"))
+
+
+@flow(name="rankfold-scheduled-training", on_failure=[_show_failure])
 def scheduled_training(config: str) -> None:
     """Train on the `data` of a settings file, unless neither has changed."""
-    train_patiently(config, None, False)
+    with if_free(lock(f"schedule-{Path(config).stem}")) as free:
+        if free:  # or else runs would queue up behind a long one, and crowd out the inbox
+            train_patiently(config, None, False)
 
 
-@flow(name="rankfold-drift-training")
+@flow(name="rankfold-drift-training", on_failure=[_show_failure])
 def drift_training(config: str, batch: str) -> None:
     """Train because a batch has drifted: on that batch, or on the `data` of the settings file."""
     train_patiently(config, batch, True)
 
 
-@flow(name="rankfold-inbox")
+@flow(name="rankfold-inbox", on_failure=[_show_failure])
 def score_inbox(config: str) -> None:
     """Score each file in the inbox once, and set aside those that cannot be."""
     settings = load_settings(config)
@@ -69,7 +88,7 @@ def train_patiently(config: str, batch: str | None, after_drift: bool) -> None:
     # One at a time, so that a run that starts during another sees its result and is skipped.
     with lock(f"training-{settings.reference.name}"), claimed():
         if outcome := train(data, settings, after_drift, skip_unchanged=True):
-            say(outcome.summary)
+            _announce(outcome.summary)
 
 
 @task(cache_policy=NO_CACHE, retries=1, retry_delay_seconds=5, retry_condition_fn=may_pass)
@@ -83,7 +102,7 @@ def deliver(file: Path, settings: Settings) -> None:
     record = finished_runs(name, inbox_file=delivery.digest)[0].data
     if record.tags["inbox_stamp"] != delivery.stamp:
         reason = f"The same content was scored as {record.tags['batch']}."
-        say(f"{file.name} is set aside. {reason}")
+        _announce(f"{file.name} is set aside. {reason}")
         delivery.move_to("duplicates", reason)
         return
     kept = delivery.move_to("done")
@@ -102,15 +121,15 @@ def _score(delivery: Delivery, settings: Settings) -> bool:
         outcome = score(Source(str(file)), output, _settings_for(delivery, settings), tags)
     except (ConfigError, DataError) as error:
         if not delivery.has_changed:
-            say(f"{file.name} is set aside. {error}")
+            _announce(f"{file.name} is set aside. {error}")
             delivery.move_to("rejected", str(error))
         return False
     if delivery.has_changed:
         delete_run(outcome.run_id)
         output.unlink()
-        say(f"{file.name} changed while it was scored, and is left for later.")
+        _announce(f"{file.name} changed while it was scored, and is left for later.")
         return False
-    say(outcome.summary)
+    _announce(outcome.summary)
     return True
 
 

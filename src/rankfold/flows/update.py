@@ -4,7 +4,7 @@ from prefect import flow
 
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
-from rankfold.core.alignment import ordinary_rows
+from rankfold.core.alignment import ordinary_rows, topped_up
 from rankfold.tasks import outcomes
 from rankfold.tasks.fitting import add_rows, draw_sample
 from rankfold.tasks.reading import read, validate
@@ -28,7 +28,7 @@ def update(data: Source, settings: Settings) -> outcomes.Trained:
 
         fit = add_rows(fit, checked.dataset, settings.forget)
         sample = draw_sample(checked.dataset)
-        rows = ordinary_rows(fit.model, sample.values)
+        rows = topped_up(fit.model, ordinary_rows(fit.model, sample.values))
         fit = align(fit, rows, settings)
 
         log_training(run, settings, checked.dataset, fit, None)

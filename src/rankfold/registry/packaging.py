@@ -2,8 +2,7 @@
 
     model/              an MLflow model that loads without Rankfold
       code/             the scoring source
-      data/format.json  which format the files are in
-      data/model.npz    scaler, loadings and limits
+      data/             scaler, loadings and limits; missing-value codes; the format's number
     monitoring/         the contract and the drift baseline, for `rankfold score`
     fit/fit.npz         the summaries that `rankfold update` continues from
 
@@ -35,7 +34,7 @@ from rankfold.core.scoring.model import Model
 from rankfold.core.training import Fit
 from rankfold.errors import ConfigError, RankfoldError
 from rankfold.registry.runs import Run, download
-from rankfold.registry.served import MODEL_FILE, read_model
+from rankfold.registry.served import CODES_FILE, MODEL_FILE, read_model
 from rankfold.registry.store import store_errors
 from rankfold.registry.versions import Version
 
@@ -58,14 +57,17 @@ def format_tags() -> dict[str, str]:
     return {"format": str(FORMAT), "rankfold_version": installed("rankfold")}
 
 
-def save(run: Run, fit: Fit, contract: str, fingerprints: list[str]) -> None:
+def save(
+    run: Run, fit: Fit, contract: str, missing_codes: list[float], fingerprints: list[str]
+) -> None:
     with run.artifacts() as folder, TemporaryDirectory(dir=run.scratch) as parts:
         data = _new_folder(Path(parts, "data"))
         _write_arrays(data / MODEL_FILE, fit.model)
         (data / "format.json").write_text(json.dumps(format_tags()))
+        (data / CODES_FILE).write_text(json.dumps(missing_codes))
         code = _copy_scoring_code(Path(parts))
         outputs = Schema([ColSpec("double", name) for name in fit.model.feature_names])
-        # MLflow warns that there is no input example. That would be a row of the user's data.
+        # MLflow warns that there is no input example, which would be a row of the user's data.
         with store_errors(), warnings.catch_warnings(action="ignore", category=UserWarning):
             mlflow.pyfunc.save_model(
                 folder / MODEL_PATH,

@@ -4,6 +4,7 @@ This file and `core/scoring` are copied into each model under a package name of 
 needs no Rankfold, and always scores with the code that it was checked with. Hence relative imports.
 """
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..core.scoring.frames import matrix_of
 from ..core.scoring.model import Model
 
 MODEL_FILE = "model.npz"
+CODES_FILE = "missing_codes.json"
 
 
 def read_model(folder: Path) -> Model:
@@ -23,18 +25,25 @@ def read_model(folder: Path) -> Model:
 
 
 class ServedModel:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, missing_codes: list[float]) -> None:
+        self._model = model
+        self._missing_codes = missing_codes
         self._features = pd.Index(model.feature_names)
 
     def predict(self, table: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """The features of a frame, whose columns are matched by name, or of an array."""
+        """The features of a frame, matched by name, or of an array with the training columns."""
+        model = self._model
         if isinstance(table, dict):  # how MLflow's server hands over {"inputs": {column: values}}
             table = pd.DataFrame({name: np.atleast_1d(values) for name, values in table.items()})
-        features = self.model.transform(matrix_of(table, self.model.columns, self.model.used))
-        index = table.index if isinstance(table, pd.DataFrame) else None
-        return pd.DataFrame(features, index, self._features, copy=False)
+        elif not isinstance(table, pd.DataFrame):
+            rows = np.atleast_2d(table.toarray() if hasattr(table, "toarray") else table)
+            table = pd.DataFrame(rows, columns=model.columns)
+        values = matrix_of(table, model.columns, model.used)
+        if self._missing_codes:
+            values = np.where(np.isin(values, self._missing_codes), np.nan, values)
+        return pd.DataFrame(model.transform(values), table.index, self._features, copy=False)
 
 
 def _load_pyfunc(data_path: str) -> ServedModel:
-    return ServedModel(read_model(Path(data_path)))
+    folder = Path(data_path)
+    return ServedModel(read_model(folder), json.loads((folder / CODES_FILE).read_bytes()))

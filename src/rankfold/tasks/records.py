@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from rankfold.config.settings import Settings
 from rankfold.core.bootstrap import Stability
@@ -18,8 +17,7 @@ from rankfold.registry.runs import Run, search_key
 from rankfold.registry.versions import Version
 from rankfold.report import Trace
 from rankfold.report.summary import kept_share
-from rankfold.tables import Dataset
-from rankfold.tables.writers import writer_for
+from rankfold.tables import Dataset, write_table
 from rankfold.tasks.step import step
 
 _CURVE_POINTS = 200
@@ -53,7 +51,7 @@ def log_training(
     run.log_json("settings.json", settings.model_dump(mode="json"))
     with run.artifacts("tables") as folder:
         for name, columns in _tables(fit, stability):
-            _write_csv(pa.table(columns), folder / f"{name}.csv")
+            write_table(columns, folder / f"{name}.csv")
 
 
 @step
@@ -87,13 +85,6 @@ def log_scoring(
     run.log_json("drift.json", {"drifted": drift.drifted, "signals": signals, "columns": columns})
     if settings.scoring.log_features:
         log_features(run, output)
-
-
-def _write_csv(table: pa.Table, path: Path) -> None:
-    """With the writer of scored files, which keeps a column's name from becoming a formula."""
-    writer, part = writer_for(".csv", len(table)), path.with_suffix(".part")
-    writer.write_part(table, part)
-    writer.join([part], table.schema, path)
 
 
 def _parameters(settings: Settings, *sections: str) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Storing a fit as a model version."""
 
+from itertools import compress
+
 from rankfold.config.settings import Settings
 from rankfold.core.scoring.cells import Array
 from rankfold.core.training import Fit
@@ -8,6 +10,7 @@ from rankfold.registry import packaging, versions
 from rankfold.registry.runs import Run, search_key
 from rankfold.registry.versions import Version
 from rankfold.report.summary import kept_share
+from rankfold.tables.blocks import missing_codes
 from rankfold.tasks.step import step
 from rankfold.validation import Contract
 from rankfold.workspace import lock
@@ -49,8 +52,9 @@ def register(
     tags: dict[str, str],
 ) -> Version:
     model = fit.model
-    needed = [column for column, used in zip(model.columns, model.used, strict=True) if used]
-    packaging.save(run, fit, contract.requiring(needed).to_json(), fingerprints)
+    needed = list(compress(model.columns, model.used))
+    codes = sorted(missing_codes(contract.layout.missing_values))
+    packaging.save(run, fit, contract.requiring(needed).to_json(), codes, fingerprints)
     packaging.verify(run, model, rows[:_ROWS_VERIFIED])
     facts = {
         "rows": fit.rows,

@@ -1,6 +1,7 @@
 """Whether a new version can take the champion's place without surprising anything downstream."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -120,7 +121,7 @@ def _features(new: Model, old: Model, rows: Array) -> tuple[Array, Array] | None
 
 
 def _needed(model: Model) -> set[str]:
-    return {column for column, used in zip(model.columns, model.used, strict=True) if used}
+    return set(compress(model.columns, model.used))
 
 
 def _other_inputs(new: Model, old: Model) -> list[str]:
