@@ -47,6 +47,8 @@ FORMS = {
     "separator hint": "sep=;\n" + GERMAN,
     "group row": ",Inlet,,Outlet\n" + CLEAN,
     "units row": "site,temp,flow,load\n,°C,kg/h,%\n" + ROWS,
+    "units with digits": "site,temp,flow,load\n-,m/s2,m3/h,1\n" + ROWS,
+    "NumPy's header": "# " + CLEAN.replace(",", " "),
     "ruled header": "site,temp,flow,load\n----,----,----,----\n" + ROWS,
     "R row names": "temp,flow,load\n" + ROWS,
     "blanks in names": " site , temp,flow ,load \n" + ROWS,
@@ -70,7 +72,14 @@ def test_each_form_reads_as_the_clean_file(read, form):
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"), [("Temp °C", "latin-1"), ("Größe", "cp1252"), ("온도", "cp949")]
+    ("name", "encoding"),
+    [
+        ("Temp °C °F µm", "latin-1"),
+        ("café", "latin-1"),
+        ("똠방 압력", "cp949"),
+        ("Größe", "cp1252"),
+        ("온도", "cp949"),
+    ],
 )
 def test_encodings(read, name, encoding):
     assert read(CLEAN.replace("temp", name).encode(encoding)).features[0] == name
@@ -119,11 +128,21 @@ def test_a_first_row_that_could_be_either_is_refused(read):
     assert (read(content, header_rows=1).rows, read(content, header_rows=0).rows) == (8, 9)
 
 
+def test_a_first_row_of_words_is_not_taken_for_units(read):
+    for row in ("z,Bad,Bad,Bad", "a,low,low,low", "z,oops,,", "r1,low,low,low"):
+        assert read(f"site,temp,flow,load\n{row}\n{ROWS}").profile.broken[0] == 1
+
+
+def test_an_index_without_a_name_is_no_feature(read):
+    assert read(",x,y\n5,1.5,2\n2,0.5,7\n9,4,1\n").carried == ("row_name",)
+
+
 def test_repeated_names_take_their_group(read):
     content = "Temp,,Flow,\nmin,max,min,max\n1.5,2,3,4.5\n2,7.5,1,9\n"
     table = read(content)
     assert table.features == ("Temp min", "Temp max", "Flow min", "Flow max")
     assert not read(content, layout=table.layout).absent
+    assert read(content.replace("Temp,,Flow,", "Temp,Temp,Flow,Flow")).features == table.features
     assert read("x,x,y\n1.5,2,3\n2,7.5,1\n").features == ("x", "x_2", "y")
 
 

@@ -115,7 +115,7 @@ class Dataset:
         """All but these rows (ascending positions)."""
         rest = replace(self, parts=self._filtered(rows, only=False), resident=None)
         profile = rest.map_merge(
-            partial(_profile, self.features), Profile.merge, "profiling", self.features
+            partial(_profile, self.features), Profile.merge, "Profiling", self.features
         )
         left = np.delete(np.arange(self.rows), rows) if self.resident is not None else None
         resident = None if self.resident is None else self.resident[left]

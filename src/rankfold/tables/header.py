@@ -15,6 +15,9 @@ from rankfold.tables import limits, names, numerals
 
 Rows = Sequence[Sequence[str]]
 _RULE = re.compile(r"[-=_]+")
+_STATUS = re.compile(
+    r"(bad|err|fail|fault|off\b|invalid|no data|shutdown|i/o|calib)", re.IGNORECASE
+)
 _DIGIT = re.compile(r"\d")
 
 
@@ -102,10 +105,13 @@ def _search(grid: _Grid, known: Sequence[str]) -> tuple[list[int], int]:
         data = (row for row in range(first) if grid.variety(row) > 1 or _is_dated(grid, row))
         return [], next(data, first)
     best = max(above, key=lambda row: (grid.variety(row), grid.filled[row].sum()))
-    named = [best]
-    if grid.variety(best) < grid.filled[best].sum() and best and grid.variety(best - 1) > 1:
-        named = [best - 1, best]  # Names such as min, max, min, max need their group's name.
-    return named, _after_units(grid, best)
+    start = _after_units(grid, best)
+    if grid.variety(best) < grid.filled[best].sum():  # Names such as min, max, min, max.
+        if best and grid.variety(best - 1) > 1:
+            return [best - 1, best], start
+        if start > best + 1 and 2 * grid.variety(best) <= grid.filled[best].sum():
+            return [best, best + 1], start
+    return [best], start
 
 
 def _first_full_row(grid: _Grid) -> int:
@@ -134,15 +140,26 @@ def _is_dated(grid: _Grid, row: int) -> bool:
 
 
 def _after_units(grid: _Grid, header: int) -> int:
-    for row in range(header + 1, min(header + 3, len(grid.rows))):
-        labels = [grid.cells[row][column] for column in np.flatnonzero(~grid.numeric)]
-        is_data = _is_dated(grid, row) or any(label[-1:].isdigit() for label in labels)
-        # Units are words, or a dash where there is none. A sample's label is never a dash.
-        ruled = all(_RULE.fullmatch(cell) for cell in grid.cells[row] if cell)
-        if is_data or not (ruled or grid.words(row) > 2 * grid.numbers(row)):
-            break
-        header = row
-    return header + 1
+    start = header + 1
+    while start < min(header + 3, len(grid.rows)) and _is_units(grid, start):
+        start += 1
+    return start
+
+
+def _is_units(grid: _Grid, row: int) -> bool:
+    """In doubt a row is data, whose words are then reported instead of being dropped."""
+    cells, values = grid.cells[row], grid.values[row]
+    if all(_RULE.fullmatch(cell) for cell in cells if cell):
+        return True
+    labels = [cells[column] for column in np.flatnonzero(~grid.numeric)]
+    if _is_dated(grid, row) or any(label[-1:].isdigit() for label in labels):
+        return False
+    words = [(column, cells[column]) for column in np.flatnonzero(np.isinf(values))]
+    recurs = any(below[at] == word for below in grid.cells[row + 1 :] for at, word in words)
+    measured = (np.isfinite(values) & (values != 1)).any()  # 1 is the unit of a ratio.
+    dashes = sum(cell == "-" for cell in cells)
+    covers = grid.words(row) and 2 * (grid.words(row) + dashes) >= grid.numeric.sum()
+    return bool(covers and not (recurs or measured or any(map(_STATUS.match, cells))))
 
 
 def _is_header_of_numbers(grid: _Grid, row: int, has_rival: bool) -> bool:
@@ -201,8 +218,10 @@ def _labels_stand_out(grid: _Grid, row: int) -> bool:
 def _names(grid: _Grid, named: list[int], start: int) -> list[str]:
     joined = [""] * grid.width
     for row in named:
-        cells = grid.cells[row]
-        if len(grid.rows[row]) == grid.width - 1 and grid.filled[start:, -1].any():
+        cells = [grid.cells[row][0].removeprefix("# "), *grid.cells[row][1:]]
+        if grid.rows[row][0] == "#" and len(grid.rows[row]) == grid.width + 1:
+            cells = list(grid.rows[row][1:])  # NumPy writes its header as a comment.
+        elif len(grid.rows[row]) == grid.width - 1 and grid.filled[start:, -1].any():
             cells = ["", *cells[:-1]]  # R writes no name above its row names.
         elif any(map(str.strip, grid.rows[row][grid.width :])):
             raise DataError(
@@ -213,4 +232,6 @@ def _names(grid: _Grid, named: list[int], start: int) -> list[str]:
         for column, cell in enumerate(cells):
             group = cell or (group if row != named[-1] else "")
             joined[column] += f" {group}"
+    if named and not joined[0].strip():
+        joined[0] = names.ROW_NAME
     return names.distinct(joined)

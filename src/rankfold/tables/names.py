@@ -9,7 +9,9 @@ from fnmatch import fnmatchcase
 
 from rankfold.core.scoring.frames import column_key
 
-_UNNAMED = re.compile(r"column_\d+|Unnamed: \d+|__index_level_\d+__")
+ROW_NAME = "row_name"
+"""For a first column without a name, where R and pandas write their index."""
+_UNNAMED = re.compile(rf"{ROW_NAME}|column_\d+|Unnamed: \d+|__index_level_\d+__")
 
 
 def tidy(name: str) -> str:

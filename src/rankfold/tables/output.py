@@ -56,7 +56,7 @@ def write_rows(
         written: _Written[Summary] = dataset.map_merge(
             partial(_write_block, add, types, writer, folder),
             partial(_merge_written, merge),
-            "writing",
+            "Writing",
             dataset.features,
             dataset.carried,
         )

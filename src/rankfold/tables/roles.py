@@ -18,7 +18,8 @@ _ID = re.compile(
     r"(.* )?(id|uid|uuid|guid|serial|zip|zipcode|postcode)|index|idx|key|row|#|batch|lot|id [a-z]+"
     r"|(row|line|sample|serial|batch|lot|run|part|order|record|unit|wafer) ?(no|nr|num|number|#|id)"
 )
-_DATE = re.compile(r"(.* )?(date|datetime|timestamp)|datum|fecha")
+_DATE = re.compile(r"(.* )?(date|datetime|timestamp)|datum|fecha|year")
+_TIME = re.compile(r"((elapsed|run|sample) )?time( [a-z]+)?|elapsed( [a-z]+)?|zeit")
 _QUANTITY = re.compile(r"[<>~]? ?-?[\d.,]+ ?[^\d\s]*")
 _CLOCKS = ((19000101, 21001231), (10**9, 2 * 10**9), (10**12, 2 * 10**12))
 """Dates as 20240131, and Unix time in seconds and in milliseconds."""
@@ -121,12 +122,12 @@ def _guess(name: str, traits: Traits, is_first: bool) -> str | None:
     if pa.types.is_temporal(traits.kind):
         return "date or time"
     if not is_number(traits.kind) and not numerals.is_text(traits.kind):
-        return f"of type {traits.kind}"
+        return "category" if pa.types.is_dictionary(traits.kind) else f"of type {traits.kind}"
     if traits.words > traits.numbers:
         return _kind_of_text(traits)
     words = " ".join(_WORD.findall(name)).lower()
-    rising = traits.least_step > 0 and traits.numbers >= 3
-    if _DATE.fullmatch(words) or (words == "time" and rising):
+    rising = traits.least_step > 0 and traits.numbers >= 8
+    if _DATE.fullmatch(words) or (_TIME.fullmatch(words) and rising):
         return "date or time, by its name"
     if not traits.whole:
         return None

@@ -20,7 +20,7 @@ from rankfold.tables.traits import Traits, traits_of
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_LABEL = "reading"
+_LABEL = "Reading"
 _BLOCKS_IN_FLIGHT = 4
 
 

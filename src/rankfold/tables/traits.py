@@ -85,7 +85,8 @@ def traits_of(block: Block, numbers: Sequence[str], held: Sequence[str]) -> Mapp
     values[~finite] = np.nan
     low = np.fmin.reduce(values, axis=1, initial=np.inf)
     high = np.fmax.reduce(values, axis=1, initial=-np.inf)
-    steps = np.diff(values)
+    with np.errstate(over="ignore"):
+        steps = np.diff(values)
     kinds = [block.cells[name].type for name in held]
 
     coded = np.array([*map(pa.types.is_integer, kinds)], bool) & (np.maximum(high, -low) >= _EXACT)

@@ -137,7 +137,12 @@ def _word(
                 profile.broken[column],
                 profile.first_broken[column],
                 "Correct the cells, name words that mean a gap in input.missing_values, or set "
-                "rows aside with validation.quarantine. In training, input.keep carries a column.",
+                "rows aside with validation.quarantine. In training, input.keep carries a column."
+                + (
+                    " If row 1 holds units, set input.header_rows."
+                    if not profile.first_broken[column]
+                    else ""
+                ),
             )
         elif rule == "gone_empty":
             yield "column has gone empty", profile.rows, 0, ""
@@ -167,7 +172,7 @@ def _out_of_range(
         counts, rows = dataset.map_merge(
             partial(_beyond, bounds, above),
             _merge_beyond,
-            "checking ranges",
+            "Checking ranges",
             [dataset.features[column] for column in columns],
         )
         found = list(zip(counts, rows, strict=True))

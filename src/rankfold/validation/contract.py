@@ -26,6 +26,7 @@ _SHORT_GAP = 4
 """A column may always be empty for this many rows, so that one row with a gap can be scored."""
 _MORE_MISSING = 0.2
 _LARGEST = 1e300
+"""Keeps the bounds finite, as JSON needs them."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def bad_rows(dataset: Dataset, failures: Sequence[Failure]) -> Array:
     """Rows with text or infinity in a feature, or at fault in a critical expectation."""
     found = [failure.rows for failure in failures if failure.problem.rejects]
     if broken := [dataset.features[index] for index in np.flatnonzero(dataset.profile.broken)]:
-        found += dataset.map_merge(_broken_rows, add, "finding bad rows", broken)
+        found += dataset.map_merge(_broken_rows, add, "Finding bad rows", broken)
     return np.unique(np.concatenate([np.empty(0, int), *found]))
 
 

@@ -1,5 +1,6 @@
 """NumPy and SciPy files: dense `.npy`, and sparse `.npz` and Matrix Market."""
 
+import io
 import zipfile
 from collections.abc import Iterator
 from typing import Any
@@ -48,7 +49,11 @@ def read_sparse(file: File, kind: Format, transpose: bool) -> Matrix:
 
     with file.open_seekable() as stream:
         if kind == "mtx":
-            matrix = scipy.io.mmread(stream, spmatrix=False)
+            # A copy, since after an error SciPy seeks in the stream when it is long closed.
+            content = stream.read()
+            if scipy.io.mminfo(io.BytesIO(content))[2] > len(content):
+                raise DataError("It is cut short: it declares more entries than it has bytes.")
+            matrix = scipy.io.mmread(io.BytesIO(content), spmatrix=False)
         else:
             with zipfile.ZipFile(stream) as archive:
                 check_archive(archive)

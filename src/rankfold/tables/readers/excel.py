@@ -22,7 +22,7 @@ def read_excel(file: File, settings: InputSettings, known: Sequence[str]) -> Sou
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
     name = _choose_sheet(book, settings.sheet)
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     limits.require_at_most(
         limits.GRID_CELLS, sheet.height * sheet.width, "cells", "Save it as CSV or Parquet."
     )
@@ -63,5 +63,5 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> str:
 
 
 def _holds_a_table(book: CalamineWorkbook, name: str) -> bool:
-    rows = book.get_sheet_by_name(name).to_python(nrows=100)
+    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=100)
     return any(sum(str(cell).lstrip("-")[:1].isdigit() for cell in row) >= 2 for row in rows[1:])

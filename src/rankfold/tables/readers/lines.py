@@ -10,10 +10,12 @@ from rankfold.errors import DataError
 from rankfold.tables import limits
 from rankfold.tables.files import File
 
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *("cp1252", "cp932", "cp949"),  # With more rivals, a lone "café" is given to the wrong one.
-)
+# With more rivals, a lone "café" is given to the wrong one.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "euc_kr")
+# In these "°C" is one character, so they are offered only where words are mostly high bytes.
+_WIDER_ENCODINGS = ("cp949", "cp932")
+_PLAIN_ASCII = re.compile(rb"[\t\n\r -~]*")
+_HIGH_BYTES = re.compile(rb"[\x80-\xff]{3}")
 _FIELD = re.compile(rb'[^,;"\t\r\n]+')
 _ENCODING_SAMPLE = 2**20
 _DIALECT_SAMPLE = 4000
@@ -22,24 +24,31 @@ _SPLIT_NUMBERS = re.compile(r"(^|,)[-\d.]+([ ;\t|]+[-\d.]+)+(,|$)")
 
 
 def find_encoding(file: File) -> str:
-    import chardet
-
     with file.open() as stream:
         head = stream.read(_ENCODING_SAMPLE)
+    if _PLAIN_ASCII.fullmatch(head):  # Spares the library's 0.15 s of loading.
+        return "utf-8"
+    import chardet
+
     # The library judges by language, and a few words are lost in a sea of digits. So it gets
     # only the fields in doubt. UTF-16, which has zero bytes, cannot be cut up like that.
-    fields = () if head.isascii() else dict.fromkeys(_FIELD.findall(head))
+    fields = dict.fromkeys(_FIELD.findall(head))
     words = (
         head if b"\0" in head else b"".join(each + b"," for each in fields if not each.isascii())
     )
-    found = chardet.detect(words, max_bytes=_ENCODING_SAMPLE, include_encodings=_ENCODINGS)
+    offered = _ENCODINGS + (_WIDER_ENCODINGS if _HIGH_BYTES.search(words) else ())
+    found = chardet.detect(
+        words, max_bytes=_ENCODING_SAMPLE, include_encodings=offered, prefer_superset=True
+    )
     if found["encoding"] is None:
         raise DataError(
             "It is not text. If it is Parquet, Excel or another kind of table, "
             "give it that extension or set input.format. If it is text, set input.encoding."
         )
     name = codecs.lookup(found["encoding"]).name
-    return "utf-8" if name in ("ascii", "utf-8-sig") else name
+    # Bytes past the sample are most likely UTF-8, and a byte-order mark is dropped later.
+    is_utf8 = name == "utf-8-sig" or (head.isascii() and not name.startswith("utf-16"))
+    return "utf-8" if is_utf8 else name
 
 
 def find_delimiter(lines: Sequence[str]) -> str:
