@@ -53,5 +53,5 @@ def init(arguments: Namespace) -> None:
         target.write_bytes(files("rankfold.cli").joinpath("templates", template).read_bytes())
         tell(f"Wrote {target}")
     (folder / "inbox").mkdir(exist_ok=True)
-    tell(f"Next: name your table in {folder / DEFAULT_CONFIG}; then, in that project's folder,")
-    tell("run `rankfold train` and `rankfold up`, and drop batches into inbox/.")
+    tell(f"Next, in {folder.resolve()}: `rankfold train YOUR_TABLE`, then `rankfold up`.")
+    tell("It scores the files that you drop into inbox/.")

@@ -78,20 +78,24 @@ def configured_server() -> str | None:
 
 @contextmanager
 def connected(url: str) -> Iterator[None]:
+    import httpx
     from prefect import get_client
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     with temporary_settings({PREFECT_API_URL: url}):
-        with get_client(sync_client=True, httpx_settings={"timeout": 10}) as client:
-            if error := client.api_healthcheck():
-                raise RankfoldError(
-                    redact(f"The Prefect server at {url} does not answer: {error}. ")
-                    + "Start it, or unset PREFECT_API_URL to use a server of the project's own."
-                )
         try:
+            with get_client(sync_client=True, httpx_settings={"timeout": 10}) as client:
+                client.hello()
             yield
+        except httpx.HTTPError as error:
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            raise RankfoldError(
+                redact(f"The Prefect server at {url} failed: {cause}\n")
+                + "Check that it runs and that its disk has room. Without PREFECT_API_URL, the "
+                "project uses a server of its own, which logs to .rankfold/logs."
+            ) from None
         finally:
             # Task states and logs are sent in the background.
             EventsWorker.drain_all(timeout=10)

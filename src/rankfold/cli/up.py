@@ -109,9 +109,11 @@ async def _serve(configs: dict[Path, Settings], children: list[Child], pages: st
         tell(f"No file in {CONFIG_FOLDER}/ has `schedules`. `rankfold init` writes one.")
     tell(f"{pages}\nReady. Ctrl-C stops everything.")
     watching = asyncio.create_task(_stop_if_one_dies(runner, children))
-    await runner.start()
-    if watching.done():
-        raise watching.result().failure()
+    try:
+        await runner.start()
+    finally:
+        if watching.done():
+            raise watching.result().failure()
 
 
 async def _stop_if_one_dies(runner: Any, children: list[Child]) -> Child:

@@ -1,10 +1,10 @@
 # Commands use this file unless --config names another. `rankfold settings` prints every setting.
 # Paths are relative to the project's folder, where you run the commands.
 
-model: rankfold
+# model: rankfold
 
 # The training table: a file, folder, glob, URL or database. Write a password as ${VARIABLE}.
-data: demo:training
+# data: history.csv
 
 input:
   keep: []            # labels and the like: carried to the output, never features
@@ -20,11 +20,11 @@ promotion:
   keep_axes: false    # true: a retrain keeps the champion's k and is rotated onto its axes
   after_drift: false  # true: a model trained because of drift may be promoted without a person
 
-# `rankfold up` runs these. Remove the ones you do not want.
+# `rankfold up` runs these.
 schedules:
-  train: {cron: "0 3 * * *", timezone: UTC}  # skipped if neither data nor settings changed
+  # train: {cron: "0 3 * * *", timezone: UTC}  # on `data`; skipped if nothing has changed
   inbox: {every_seconds: 60}
-  retrain_on_drift: batch                    # train on the drifted file; `data` for the table above
+  retrain_on_drift: batch  # train on the drifted file, or on `data`; the result waits for you
 
 inbox:
   folder: inbox
