@@ -47,13 +47,27 @@ def test_rows_keep_their_order_and_their_carried_cells(table_of, tmp_path, name)
     assert [path.name for path in (tmp_path / "new").iterdir()] == [name]
 
 
+def test_a_carried_column_may_change_type_from_file_to_file(tmp_path):
+    (tmp_path / "in").mkdir()
+    for part, labels in enumerate(([1, 2], [0.5, None], ["3", "NA"])):
+        pd.DataFrame({"x": [0.5, 1.5], "y": labels}).to_parquet(tmp_path / f"in/{part}.parquet")
+    table = open_table(str(tmp_path / "in"), InputSettings(keep=["y"]))
+    write_scored(table, tmp_path / "out.parquet", double, add)
+    written = pd.read_parquet(tmp_path / "out.parquet").y
+    np.testing.assert_array_equal(written, [1, 2, 0.5, np.nan, 3, np.nan])
+
+
 def test_text_never_becomes_a_formula(table_of, tmp_path):
     table = table_of(pd.DataFrame({"=note": NOTES, "x": FRAME.x[:10]}))
     for name in ("out.csv", "out.xlsx", "out.parquet"):
         write_scored(table, tmp_path / name, double, add)
     text = pd.read_csv(tmp_path / "out.csv", keep_default_na=False)["'=note"]
     assert text.tolist() == [f"'{note}" for note in NOTES[:5]] + NOTES[5:]
-    sheet = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0).to_python()
+    sheet = (
+        CalamineWorkbook.from_path(tmp_path / "out.xlsx")
+        .get_sheet_by_index(0, load_merged_cells=False)
+        .to_python()
+    )
     assert [row[0] for row in sheet] == ["=note", *NOTES]
     assert pd.read_parquet(tmp_path / "out.parquet")["=note"].tolist() == NOTES
 

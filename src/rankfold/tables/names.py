@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from rankfold.core.scoring.frames import column_key
 
@@ -18,6 +19,7 @@ def tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
 
 
+@lru_cache(maxsize=2**17)
 def key(name: str) -> str:
     """Equal for "Flow rate", "flow_rate" and "FlowRate"."""
     return column_key(tidy(name)).replace(" ", "").replace("_", "")

@@ -90,6 +90,8 @@ class _Opening:
         self._take_columns(names.numbered(matrix.shape[1]))
         if self.layout and len(self.columns) != len(self.layout.columns):
             raise self._other_width(len(self.layout.columns))
+        if self.layout and not all(map(names.is_unnamed, self.layout.features)):
+            raise DataError(f"The model's columns have names, and those of {self.name} have none.")
         held = tuple(name for name, why in self.fixed.items() if roles.is_carried(name, why))
         plan = Plan(tuple(name for name in self.columns if not self._reason(name, None)), held)
         scan, resident = scan_matrix(matrix, self.columns, plan, self.settings)

@@ -36,7 +36,7 @@ class Traits:
     styled: bool
     """Some text is not a plain number."""
     pointed: bool
-    """Some text has a decimal point or an exponent."""
+    """Some number is stored as a float, or written with decimals or an exponent."""
 
     def merge(self, later: "Traits") -> "Traits":
         step = later.first - self.last
@@ -90,7 +90,8 @@ def traits_of(block: Block, numbers: Sequence[str], held: Sequence[str]) -> Mapp
     kinds = [block.cells[name].type for name in held]
 
     coded = np.array([*map(pa.types.is_integer, kinds)], bool) & (np.maximum(high, -low) >= _EXACT)
-    styled, pointed = words > 0, np.zeros(len(held), bool)
+    styled, pointed = words > 0, ~np.array([*map(pa.types.is_integer, kinds)], bool)
+    pointed &= finite.any(axis=1)
     texts = np.flatnonzero(np.array([*map(numerals.is_text, kinds)], bool) & finite.any(axis=1))
     if len(texts):
         cells = numerals.end_to_end(block.cells[held[index]] for index in texts.tolist())
@@ -98,10 +99,9 @@ def traits_of(block: Block, numbers: Sequence[str], held: Sequence[str]) -> Mapp
         def found(pattern: str) -> Array:
             return numerals.matches(cells, rf"\s*(?:{pattern})\s*").reshape(len(texts), -1)
 
-        plain = found(numerals.PLAIN)
         coded[texts] = found(r"0\d+|\d{16,}").any(axis=1)
-        styled[texts] |= (finite[texts] & ~plain).any(axis=1)
-        pointed[texts] = (plain & ~found(r"-?\d{1,15}")).any(axis=1)
+        styled[texts] |= (finite[texts] & ~found(numerals.PLAIN)).any(axis=1)
+        pointed[texts] = found(r".*([.,]\d|\d[.eE]|\d{16}).*").any(axis=1)
 
     columns = (
         *(finite.sum(axis=1), words, low, high, values[:, 0], values[:, -1]),
