@@ -67,7 +67,7 @@ def test_each_component_gets_its_share_of_the_columns_shown():
 
 def test_rows_are_coloured_by_a_class_or_a_measure_and_never_by_an_identifier():
     names, days = [f"customer {at}" for at in ROWS], np.datetime64("2024-01-01") + ROWS
-    assert colouring(name=names, serial=ROWS + 1000).column == "row number"
+    assert colouring(name=names, account=ROWS * 37 % 61 + 1000).column == "row number"
     assert colouring(name=names, day=days).column == "day"
     assert colouring(day=days, octane=[str(80 + at % 17 / 2) for at in ROWS]).values[1] == 80.5
     groups = colouring(name=names, grade=[10, 9, None] * 20)

@@ -43,7 +43,7 @@ def colouring(origin: Origin, positions: Array) -> Groups | Gradient:
         if (times := _times(cells)) is not None:
             by_time = by_time or Gradient(name, times)
         elif levels > MOST_GROUPS and numbers is not None:
-            if not _counts_rows(numbers):
+            if not _identifies(numbers):
                 return Gradient(name, numbers)
         elif levels <= len(cells) / 3:
             return _groups(name, cells)
@@ -89,8 +89,10 @@ def _numbers(cells: Any) -> Array | None:
     return numbers if np.isfinite(numbers).sum() > 0.9 * cells.count() else None
 
 
-def _counts_rows(numbers: Array) -> bool:
-    return bool((np.diff(numbers) > 0).all() and (numbers == numbers.round()).all())
+def _identifies(numbers: Array) -> bool:
+    """Whole numbers that hardly ever repeat are serial or account numbers."""
+    known = numbers[np.isfinite(numbers)]
+    return bool((known == known.round()).all() and len(np.unique(known)) > 0.95 * len(known))
 
 
 def _times(cells: Any) -> Array | None:

@@ -124,7 +124,7 @@ def _findings(origin: Origin) -> Iterator[str]:
     if origin.quarantined:
         yield f"Quarantined {counted(origin.quarantined, 'row')}. Row numbers count the others."
     if origin.findings:
-        notes = [": ".join(filter(None, (each.column, each.problem))) for each in origin.findings]
+        notes = [f"{each.column or 'the table'} ({each.problem})" for each in origin.findings]
         yield f"Validation noted {listed(notes, _FINDINGS_SHOWN)}."
 
 

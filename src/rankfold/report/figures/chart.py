@@ -23,8 +23,8 @@ BAND = "rgba(0,114,178,0.18)"
 ALARM = {"color": RED, "symbol": "x", "size": 6}
 _LABEL_WIDTH = 26
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-_LINEAR_REACH = 40
-"""A linear axis reaches at most this many times the median."""
+_LINEAR_MEDIANS, _LINEAR_LIMITS = 40, 8
+"""How far a linear axis reaches, in multiples of the median and of the limit."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def statistic_axis(title: str, values: Array, limit: float) -> Spec:
     positive = values[np.isfinite(values) & (values > 0)]
     top = float(positive.max(initial=limit))
     middle = float(np.median(positive)) if len(positive) else top
-    if top <= _LINEAR_REACH * middle:
+    if top <= min(_LINEAR_MEDIANS * middle, _LINEAR_LIMITS * (limit or top)):
         return axis(title, range=[0, 1.06 * top])
     return log_axis(title, min(max(positive.min(), middle / 1000), limit or top), top)
 

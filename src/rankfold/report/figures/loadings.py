@@ -105,10 +105,12 @@ def representation(facts: Training) -> list[Figure]:
     used = np.flatnonzero(model.used)
     ranked = used[np.argsort(selection.represented[used], kind="stable")]
     names, shares = names_of(model, ranked[:_LISTED_COLUMNS]), selection.represented[ranked]
-    shares_axis = axis("variance kept", tickformat=".0%", range=[0, 1.02])
+    shares_axis = axis("variance kept", tickformat=".0%", range=[0, 1.12])
     barely = np.isin(names, selection.barely_represented)
     lowest = shares[: len(names)]
     bars = chart.ranking(names, lowest, map(percent, lowest), barely)
+    for some in bars:
+        some |= {"texttemplate": "%{x:.0%}", "textposition": "outside", "constraintext": "none"}
     whole = len(names) == len(used)
     worst = Figure(
         "How well each column is represented" if whole else "The least represented columns",
@@ -121,15 +123,17 @@ def representation(facts: Training) -> list[Figure]:
     )
     if whole:
         return [worst]
-    counts, edges = np.histogram(shares, bins=20, range=(0, 1))
+    start = min(np.floor(5 * shares[0]) / 5, 0.8)
+    counts, edges = np.histogram(shares, bins=20, range=(start, 1))
+    width = float(edges[1] - edges[0])
     spread = {
         "type": "bar",
-        "x": numbers(edges[:-1] + 0.025),
+        "x": numbers(edges[:-1] + width / 2),
         "y": counts.tolist(),
-        "width": 0.046,
+        "width": 0.92 * width,
         "marker": {"color": chart.BLUE},
         **hover(
-            f"{low:.0%} to {low + 0.05:.0%}: {count:,}"
+            f"{low:.0%} to {low + width:.0%}: {count:,}"
             for low, count in zip(edges[:-1], counts, strict=True)
         ),
     }
@@ -137,7 +141,10 @@ def representation(facts: Training) -> list[Figure]:
         "How well the columns are represented",
         f"All {len(used):,} columns. Half of them keep at least {percent(np.median(shares))}.",
         [spread],
-        {"xaxis": shares_axis | {"showgrid": False}, "yaxis": axis("columns")},
+        {
+            "xaxis": shares_axis | {"showgrid": False, "range": [float(start), 1.005]},
+            "yaxis": axis("columns"),
+        },
         worst.height,
     )
     return [overview, worst]

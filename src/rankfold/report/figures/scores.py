@@ -46,7 +46,7 @@ def biplot(fit: Fit, points: Points) -> Figure | None:
     tips = tips / np.linalg.norm(tips, axis=1).max()
     shown = _spread_out(tips)
     names = [model.columns[at] for at in shown]
-    tips = tips[shown] * 0.62 * reach
+    tips = tips[shown] * 0.55 * reach
     pen = {"arrowcolor": chart.INK, "arrowwidth": 1.3, "arrowhead": 2, "axref": "x", "ayref": "y"}
     arrows = [
         {"x": tip_x, "y": tip_y, "ax": 0, "ay": 0, "text": "", **pen}
@@ -62,7 +62,7 @@ def biplot(fit: Fit, points: Points) -> Figure | None:
         {
             "xaxis": axis("pc1, in standard deviations", range=[-reach, reach]),
             "yaxis": axis("pc2, in standard deviations", range=[-reach, reach], scaleanchor="x"),
-            "annotations": arrows + _labels(names, tips, reach),
+            "annotations": _labels(names, tips, reach) + arrows,
             "showlegend": False,
         },
         _HEIGHT,
@@ -189,7 +189,7 @@ def _spread_out(tips: Array) -> list[int]:
 
 
 def _labels(names: list[str], tips: Array, reach: float) -> list[Spec]:
-    """Beside each tip, moved apart where two on one side would overlap."""
+    """In a column on each side, clear of the arrows and of one another, with lines to the tips."""
     labels = []
     for right in (True, False):
         side = np.flatnonzero((tips[:, 0] >= 0) == right)
@@ -197,17 +197,23 @@ def _labels(names: list[str], tips: Array, reach: float) -> list[Spec]:
         room = _LINE * reach * np.arange(len(side))
         wanted = tips[side, 1] - room
         raised, lowered = np.maximum.accumulate(wanted), np.minimum.accumulate(wanted[::-1])[::-1]
+        edge = np.abs(tips[side, 0]).max(initial=0) + _LINE * reach
         labels += [
             {
                 "x": float(tips[at, 0]),
-                "y": float(height),
-                "text": label(names[at], 22),
+                "y": float(tips[at, 1]),
+                "ax": float(edge if right else -edge),
+                "ay": float(height),
+                "axref": "x",
+                "ayref": "y",
+                "arrowcolor": chart.FAINT,
+                "arrowwidth": 1,
+                "arrowhead": 0,
+                "text": label(names[at], 23),
                 "xanchor": "left" if right else "right",
-                "showarrow": False,
-                "font": {"color": chart.INK},
+                "font": {"color": chart.INK, "size": 10},
                 "bgcolor": "rgba(255,255,255,0.75)",
                 "borderpad": 0,
-                "xshift": 2 if right else -2,
             }
             for at, height in zip(side, (raised + lowered) / 2 + room, strict=True)
         ]

@@ -30,13 +30,13 @@ class Scale:
     def __call__(self, value: float) -> float:
         low, high = self.axis["range"]
         place = np.log10(max(value, 1e-300)) if self.axis.get("type") == "log" else value
-        share = np.clip((place - low) / (high - low), 0, 1)
+        share = np.clip((place - low) / (high - low), 0, 100)  # the image cuts off the top
         return round(float(self.start + share * (self.end - self.start)), 1)
 
     def ticks(self, least_step: float = 0) -> dict[str, float]:
         if "tickvals" in self.axis:
             given = zip(self.axis["ticktext"], map(self, self.axis["tickvals"]), strict=True)
-            return {text: at for text, at in given if at not in (self.start, self.end)}
+            return {text: at for text, at in given if self.end < at < self.start}
         low, high = self.axis["range"]
         rough = (high - low) / 8
         steps = 10 ** np.floor(np.log10(rough)) * np.array([1, 2, 5, 10])
