@@ -121,7 +121,8 @@ def _severity(scored: Scored, limits: Limits) -> Array:
 
 
 def _spans(positions: Array, batch_rows: int) -> Array:
-    return positions * min(batch_rows, SPANS) // batch_rows
+    spans: Array = positions * min(batch_rows, SPANS) // batch_rows
+    return spans
 
 
 def _thinned(rows: Rows, batch_rows: int) -> Rows:
