@@ -104,6 +104,8 @@ def scan_once(
             total = total.merge(survey) if total else survey
             waiting.append(InMemory(block, positions))
             room -= block.values.nbytes + sum(cells.nbytes for cells in block.cells.values())
+        if done == 1 and sum(part.block.values.nbytes for part in waiting) * (expected - 2) > room:
+            room = -1  # It is clearly too large, so memory need not fill up first.
         while room < 0 and waiting:
             spool = spool or Scratch(settings.spool, "rankfold-spool-")
             spooled.append(waiting.popleft().spill(spool.path / str(len(spooled))))

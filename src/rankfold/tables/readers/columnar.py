@@ -20,6 +20,7 @@ from rankfold.tables.readers.source import Source, sample_rows
 
 _PAGE_BYTES = 3 * 2**20
 """What a column's reader holds, at the usual sizes: a page and a dictionary, packed and not."""
+_READER_BYTES = 320 * 2**20
 _BAND_COLUMNS = 64
 
 
@@ -41,11 +42,15 @@ def read_parquet(file: File, settings: InputSettings) -> Source:
         runs[-1].append(index)
         rows += group.num_rows
         largest = max(largest, group.total_byte_size)
+    reader_bytes = min(largest, len(columns) * _PAGE_BYTES)
+    too_wide = reader_bytes > _READER_BYTES
+    if not too_wide and 2 * reader_bytes > _READER_BYTES:
+        step = 1 + step // 4  # The open columns take most of a worker's memory already.
     pieces = [_RowGroups(file, visit, run, columns, step) for run in runs if run]
 
     if not pieces:
         return source_of(iter([schema.empty_table().rename_columns(list(columns))]))
-    if min(largest, len(columns) * _PAGE_BYTES) > 2 * _BAND_COLUMNS * _PAGE_BYTES:
+    if too_wide:
         return source_of(table for piece in pieces for table in piece.in_bands(settings.spool))
     first = _RowGroups(file, visit, runs[0], columns, sample_rows(len(columns)))
     sample = next(first(columns), schema.empty_table().rename_columns(list(columns)))
