@@ -55,16 +55,30 @@ def real_choices():
 
 
 def gaps():
-    header("15% of cells hidden", "Scores' error under medians over ours")
-    for rows, columns in ((1000, 20), (80, 200), (50_000, 60)):
-        table = Process(columns, 4)(rows)
+    """The best possible fill is the conditional mean under the true covariance."""
+    header("15% of cells hidden: closer than median filling", "Rankfold", "Best possible")
+    for rows, columns, noise in (
+        (1000, 20, 0.25),
+        (1000, 20, 1),
+        (80, 200, 0.5),
+        (20_000, 60, 0.5),
+    ):
+        process = Process(columns, 4)
+        process.loadings /= noise
+        table = process(rows)
         truth = Reducer(4).fit_transform(table)
-        table[np.random.default_rng(1).random(table.shape) < 0.15] = np.nan
+        hidden = process.rng.random(table.shape) < 0.15
+        precision = np.linalg.inv(process.loadings.T @ process.loadings + np.eye(columns))
+        best = np.where(hidden, 0, table / process.units)
+        for cells, gap in zip(best, hidden, strict=True):
+            cells[gap] = -np.linalg.solve(precision[np.ix_(gap, gap)], precision[gap] @ cells)
+        table[hidden] = np.nan
         errors = []
-        for given in (np.where(np.isnan(table), np.nanmedian(table, axis=0), table), table):
+        for given in (np.where(hidden, np.nanmedian(table, axis=0), table), table, best):
             scores = Reducer(4).fit_transform(given)
             errors.append(np.linalg.norm(truth - scores @ np.linalg.lstsq(scores, truth)[0]))
-        row(f"{rows:,} x {columns}", f"{errors[0] / errors[1]:.1f}x")
+        ratios = (f"{errors[0] / error:.1f}x" for error in errors[1:])
+        row(f"{rows:,} x {columns}, noise {noise / 2:.0%} of the signal", *ratios)
 
 
 def coverage():

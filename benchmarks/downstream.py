@@ -105,10 +105,8 @@ def main(arguments: Sequence[str]) -> None:
         header(f"Accuracy % (features, classifier's training time saved), {case}", *COMPARED)
         for name, each in part.iterrows():
             saved = 1 - each["seconds"] / each["seconds"]["all columns"]
-            cells = (
-                f"{each['accuracy'][method]:.1f} ({each['features'][method]:.0f}, {saved[method]:.0%})"
-                for method in COMPARED
-            )
+            columns = each["accuracy"][COMPARED], each["features"][COMPARED], saved[COMPARED]
+            cells = map("{:.1f} ({:.0f}, {:.0%})".format, *columns)
             row(name, *cells)
         row("mean", *part["accuracy"][COMPARED].mean().round(1))
     header("Mean accuracy % when an extreme cell is", "clipped", *POLICIES[1:])

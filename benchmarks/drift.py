@@ -70,8 +70,14 @@ def evidently():
             for batch in batches:
                 files.append(Path(folder, f"{len(files)}.npz"))
                 np.savez(files[-1], batch, training)
-        # In an environment of its own, because its pins and the report's do not agree.
-        isolated = ["run", "--quiet", "--isolated", "--no-project", "--with", "evidently>=0.7"]
+        # In an environment of its own, because it needs an older pandas and Plotly.
+        isolated = [
+            "run",
+            "--quiet",
+            "--isolated",
+            "--no-project",
+            "--with=evidently>=0.7,pandas<3",
+        ]
         command = [sys.executable, "-m", "uv", *isolated, "python", "-c", EVIDENTLY, *files]
         shares = np.reshape(json.loads(subprocess.check_output(command)), (len(sizes), -1))
     for title, verdicts in {

@@ -31,6 +31,8 @@ Partition = Callable[[], Iterable[Chunk]]
 """Reads one worker's share of a table. It must pickle, to reach a cluster."""
 
 _CHUNK_CELLS = 8_000_000
+_ROWS_PER_COLUMN = 5
+"""A chunk's summary is d x d, so fewer rows than this would hardly be worth it."""
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.05
 
@@ -152,8 +154,11 @@ class ArrayTable:
         self, summarise: Callable[[Chunk], Summary], merge: Merge[Summary], label: str
     ) -> Summary:
         # The cuts depend on the table alone, so that the number of workers never changes a sum.
-        rows = self.shape[0]
-        count = min(rows, 1 + stored_cells(self.resident) // _CHUNK_CELLS)
+        rows, columns = self.shape
+        count = 1 + stored_cells(self.resident) // _CHUNK_CELLS
+        if count > 1:
+            count = min(count, max(2, rows // (_ROWS_PER_COLUMN * columns)))
+            count = min(rows, count + count % 2)
         cuts = [rows * index // count for index in range(count + 1)]
 
         def summarise_rows(index: int) -> Summary:

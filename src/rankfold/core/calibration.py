@@ -16,7 +16,7 @@ from rankfold.core.summing import Split
 
 _MOST_ROWS = 20_000
 _SPIKED_ROW_SHARE = 0.05
-_READ_CELLS = (500_000, 4_000_000)
+_READ_CELLS = (200_000, 4_000_000)
 READ_ROWS = 1_000
 
 
@@ -31,7 +31,7 @@ def held_out_statistics(
     chosen = spread_positions(len(sample.positions), min(len(sample.positions), _MOST_ROWS))
     folds = measured.plan.of(sample.positions[chosen])
     parts = []
-    for split in measured.folds.splits():
+    for split in measured.folds.projected(projection.axes * projection.weights[:, None]).splits():
         values = sample.values[chosen[folds == split.fold]]
         whitening = _whitening(split, projection)
         parts += [
@@ -50,16 +50,14 @@ def held_out_statistics(
 
 def _whitening(split: Split, projection: Projection) -> tuple[Array, Array]:
     """The mean of the scores, and the matrix that whitens them, from the training rows alone."""
-    axes = projection.axes * projection.weights[:, None]
-    shift = (split.training.mean - projection.mean) @ axes
-    if split.training.rows < 2 * len(axes):
+    shift = split.training.mean - (projection.mean * projection.weights) @ projection.axes
+    inverse = np.diag(projection.inverse_deviations)
+    if split.training.rows < 2 * len(projection.axes):
         # With few rows the axes lean towards the held-out ones, which would then look extreme.
-        return shift, np.diag(projection.inverse_deviations)
-    scaled = axes * projection.inverse_deviations
-    covariance = scaled.T @ split.training.times(scaled)
+        return shift, inverse
+    covariance = inverse @ split.training.times(inverse)
     root = np.linalg.cholesky(covariance + 1e-6 * np.eye(len(covariance)))
-    matrix = np.linalg.inv(root).T * projection.inverse_deviations[:, None]
-    return shift, matrix
+    return shift, inverse @ np.linalg.inv(root).T
 
 
 def _statistics(

@@ -187,6 +187,13 @@ def pool(earlier: Earlier | None, later: Covariance) -> Covariance:
     return Pooled(earlier, later) if earlier else later
 
 
+def projected_moments(covariance: Covariance, axes: Array) -> Moments:
+    """The moments of deviations @ axes."""
+    rows, mean = covariance.rows, covariance.mean @ axes
+    products = (rows - 1) * (axes.T @ covariance.times(axes)) + rows * np.outer(mean, mean)
+    return Moments(rows, rows * mean, products)
+
+
 def centred_variances(squares: Array, mean: Array, rows: float) -> Array:
     result: Array = np.maximum(squares - rows * mean**2, 0) / degrees(rows)
     return result

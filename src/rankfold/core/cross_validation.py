@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfold.core.covariance import degrees
-from rankfold.core.decomposition import decompose
+from rankfold.core.decomposition import sketch
 from rankfold.core.dependence import factors_of
+from rankfold.core.measuring import Measured
 from rankfold.core.scoring.cells import Array
 from rankfold.core.scoring.gaussian import Gaussian
-from rankfold.core.summing import Folds, Split
+from rankfold.core.summing import Split
 
 _OWNED = 1e-5
 """With less than this of a column outside the components, the others cannot predict it."""
@@ -42,11 +43,13 @@ def standard_error(by_fold: Array) -> Array:
     return result
 
 
-def cross_validate(folds: Folds, weights: Array, count: int, depth: int, seed: int) -> Curves:
+def cross_validate(measured: Measured, weights: Array, count: int, depth: int) -> Curves:
     """Up to `count` components of the columns times `weights`, and Gaussians of `depth`."""
     errors, gains, fitted_gains, gaussians = [], [], [], {}
-    for split in folds.splits():
-        spectrum = decompose(split.training, weights, max(count, depth, 1), seed, rough=True)
+    # A depth is asked for only with all columns, which is when the whole table's vectors apply.
+    hint = measured.correlations[0].vectors[:, :depth] if depth else None
+    for split in measured.folds.splits():
+        spectrum = sketch(split.training, weights, max(count, depth), measured.seed, hint)
         if depth:
             gaussians[split.fold] = factors_of(split.training, weights, spectrum, depth).gaussian()
         axes = spectrum.vectors[:, : min(count, spectrum.rank)]

@@ -16,8 +16,9 @@ SMALL = 256
 """Up to this size a full eigendecomposition is as quick as finding a part of one."""
 _OVERSAMPLING = 8
 _ROUGH_STEPS = 5
+_HINTED_STEPS = 2
 _MOST_STEPS = 12
-_SETTLED = 1e-6
+_SETTLED = 1e-12
 _GRAM_COLUMNS = 4096
 
 
@@ -39,24 +40,39 @@ def solver_for(covariance: Covariance) -> Solver:
     return "gram" if isinstance(covariance, Rows) and covariance.rows <= GRAM_ROWS else "randomized"
 
 
-def decompose(
-    covariance: Covariance, weights: Array, count: int, seed: int, *, rough: bool = False
-) -> Spectrum:
-    """At least `count` leading eigenpairs of the covariance of the columns times `weights`.
+def decompose(covariance: Covariance, weights: Array, count: int, seed: int) -> Spectrum:
+    """At least `count` leading eigenpairs of the covariance of the columns times `weights`."""
+    if isinstance(covariance, Moments):
+        matrix = covariance.matrix(weights)
+        return _eigen(matrix) if len(matrix) <= max(SMALL, 4 * count) else _some(matrix, count)
+    if isinstance(covariance, Rows) and covariance.rows <= GRAM_ROWS:
+        return _gram(covariance, weights, count)
+    return _randomized(covariance, weights, count, seed, _MOST_STEPS, None)
 
-    `rough` is enough for choosing k: strong components come out exact, and those lost in the
-    noise come out as other mixtures of that noise.
+
+def sketch(
+    covariance: Covariance, weights: Array, count: int, seed: int, hint: Array | None = None
+) -> Spectrum:
+    """As `decompose`, but only as exact as choosing k needs.
+
+    Components that stand clear of the noise come out right, and the others as other mixtures of
+    that noise. `hint` holds the clear ones of similar rows. It must hold no others, or noise fitted
+    to held-out rows would survive in a fold's model.
     """
-    size = min(len(weights), covariance.rows)
-    if not (rough and size > max(SMALL, 4 * count)):
-        if isinstance(covariance, Moments):
-            return _eigen(covariance.matrix(weights))
-        if isinstance(covariance, Rows) and covariance.rows <= GRAM_ROWS:
-            return _gram(covariance, weights, count)
-    # Not started from the whole table's vectors: those have seen the rows that a fold holds out.
+    if min(len(weights), covariance.rows) <= max(SMALL, 4 * count):
+        return decompose(covariance, weights, count, seed)
+    steps = _ROUGH_STEPS if hint is None else _HINTED_STEPS
+    return _randomized(covariance, weights, count, seed, steps, hint)
+
+
+def _randomized(
+    covariance: Covariance, weights: Array, count: int, seed: int, steps: int, hint: Array | None
+) -> Spectrum:
     width = min(count + _OVERSAMPLING, len(weights))
     start = np.random.default_rng(seed).standard_normal((len(weights), width))
-    found = iterate(covariance, weights, start, _ROUGH_STEPS if rough else _MOST_STEPS)
+    if hint is not None:
+        start[:, : hint.shape[1]] = hint
+    found = iterate(covariance, weights, start, steps)
     return Spectrum(found.values[:count], found.vectors[:, :count])
 
 
@@ -65,14 +81,16 @@ def iterate(covariance: Covariance, weights: Array, start: Array, steps: int) ->
     image = start
     for _ in range(steps):
         basis = _orthonormal(image)
-        image = covariance.times(basis * weights[:, None]) * weights[:, None]
+        image = covariance.times(basis * weights[:, None])
+        image *= weights[:, None]
         small = _eigen(basis.T @ image)
-        vectors, image = basis @ small.vectors, image @ small.vectors
+        image = image @ small.vectors
+        # An eigenvector's image is as long as its eigenvalue; any other vector's is longer.
         leading = slice(max(1, len(small.values) - _OVERSAMPLING))
-        slip = np.linalg.norm((image - vectors * small.values)[:, leading], axis=0)
-        if (slip <= _SETTLED * small.values[leading]).all():
+        lengths = np.sqrt(np.einsum("ij,ij->j", image, image))
+        if (lengths - small.values <= _SETTLED * small.values)[leading].all():
             break
-    return Spectrum(small.values, vectors)
+    return Spectrum(small.values, basis @ small.vectors)
 
 
 def with_fixed_signs(vectors: Array) -> Array:
@@ -88,11 +106,25 @@ def _eigen(matrix: Array) -> Spectrum:
     return Spectrum(np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1]))
 
 
+def _some(matrix: Array, count: int) -> Spectrum:
+    """Every eigenvalue but only `count` vectors, which takes half the time of `eigh`."""
+    from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal, lapack
+
+    size = len(matrix)
+    work = 64 * size
+    packed, main, side, factors, _ = lapack.dsytrd(matrix.T, lower=1, lwork=work, overwrite_a=1)
+    values = eigvalsh_tridiagonal(main, side, lapack_driver="sterf")
+    vectors = eigh_tridiagonal(main, side, select="i", select_range=(size - count, size - 1))[1]
+    vectors[1:] = lapack.dormqr("L", "N", packed[1:, :-1], factors, vectors[1:], work)[0]
+    return Spectrum(np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1]))
+
+
 def _orthonormal(vectors: Array) -> Array:
     """Through the small Gram matrix, which is several times quicker than QR, where that is safe."""
-    lengths = np.linalg.norm(vectors, axis=0)
+    gram = vectors.T @ vectors
+    lengths = np.sqrt(gram.diagonal())
     if lengths.min() > 0:
-        small = _eigen(vectors.T @ vectors / np.outer(lengths, lengths))
+        small = _eigen(gram / np.outer(lengths, lengths))
         if small.values[-1] > 1e-4 * small.values[0]:
             result: Array = vectors @ (small.vectors / np.sqrt(small.values) / lengths[:, None])
             return result

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfold.core.covariance import Covariance
-from rankfold.core.decomposition import SMALL, Spectrum, decompose
+from rankfold.core.decomposition import SMALL, Spectrum, decompose, sketch
 from rankfold.core.scoring.cells import Array
 from rankfold.core.scoring.gaussian import Gaussian
 
@@ -50,11 +50,15 @@ def correlation_spectrum(
     most = int(max(1, min(rows / 3, columns / 2, _MOST_FACTORS)))
     count = min(FIRST_COUNT, most)
     while True:
-        spectrum = decompose(covariance, weights, count, seed, rough=True)
+        spectrum = sketch(covariance, weights, count, seed)
         values = spectrum.values[: min(most, spectrum.vectors.shape[1])]
-        left = np.maximum(columns - np.arange(1, len(values) + 1), 1)
-        noise = (np.count_nonzero(weights) - np.cumsum(values)) / left
-        clear = values > 1.1 * noise * (1 + np.sqrt(columns / rows)) ** 2
+        # Columns differ in noise, so each component is held against what its own columns have left.
+        shares = np.square(spectrum.vectors[:, : len(values)])
+        taken = shares * values
+        left = (weights > 0)[:, None] - np.cumsum(taken, axis=1) + taken
+        left /= np.maximum(1 - np.cumsum(shares, axis=1) + shares, 1e-3)
+        noise = np.einsum("ij,ij->j", shares, left)
+        clear = values > 1.1 * np.maximum(noise, _LEAST_NOISE) * (1 + np.sqrt(columns / rows)) ** 2
         depth = int(np.flatnonzero(clear).max(initial=0)) + 1
         if depth <= 0.8 * len(values) or len(values) == most:
             return spectrum, depth

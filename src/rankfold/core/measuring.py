@@ -98,7 +98,7 @@ def measure(
         tally.moments = {}
         folds = MatrixFolds(by_fold, earlier)
     else:
-        folds = RowFolds(tamed.deviations, sampled_folds, filler, earlier)
+        folds = RowFolds(tamed.deviations, sampled_folds, filler.unseen, earlier)
     complete = as_matrix or sample.is_whole
     whole = folds.whole if complete else pool(earlier, Streamed(table, cleaner, tally))
     return Measured(sample, units, plan, redundancy, tally, folds, whole, options.random_state)

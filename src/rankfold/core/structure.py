@@ -1,11 +1,11 @@
 """How many components the columns share, judged on their correlations."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rankfold.core.cross_validation import Curves, cross_validate, standard_error
-from rankfold.core.decomposition import SMALL, decompose
+from rankfold.core.decomposition import SMALL, decompose, sketch
 from rankfold.core.dependence import FIRST_COUNT, correlation_weights
 from rankfold.core.links import copied_columns, linked_columns
 from rankfold.core.measuring import Measured
@@ -91,9 +91,9 @@ def _search(
     count = most if len(weights) <= SMALL else min(most, max(FIRST_COUNT, usual_depth * 5 // 4))
     edge = _noise_edge(measured, active)
     while True:
-        curves = cross_validate(folds, weights, count, depth, measured.seed)
+        curves = cross_validate(measured, weights, count, depth)
         if not depth or len(spectrum.values) < count:
-            spectrum = decompose(folds.whole, weights, count, measured.seed, rough=True)
+            spectrum = sketch(folds.whole, weights, count, measured.seed)
         above = spectrum.values > edge
         confirmed = _confirmed(measured, curves, above, strict)
         reach = max(curves.best(), confirmed)

@@ -12,11 +12,13 @@ from rankfold.core.covariance import (
     Covariance,
     Earlier,
     Moments,
+    Rows,
     centred_product,
     centred_variances,
     column_squares,
     column_sums,
     pool,
+    projected_moments,
 )
 from rankfold.core.folds import FoldPlan
 from rankfold.core.missing import Filler
@@ -25,7 +27,9 @@ from rankfold.core.scoring.cells import Array, Matrix, row_blocks
 from rankfold.core.scoring.units import Units
 from rankfold.core.taming import Tamed, tame
 
-_BLOCK_CELLS = 100_000
+_BLOCK_CELLS = 200_000
+_GAPPED_BLOCK_CELLS = 800_000
+"""Larger, because filling gaps takes many small calls per block."""
 LISTED_ROWS = 1_000
 
 
@@ -74,8 +78,10 @@ class Cleaner:
 
     def blocks(self, chunk: Chunk) -> Iterator[tuple[int, Tamed]]:
         # Each block's d x d product must be worth the cost of adding it up.
-        least = 2 * chunk.values.shape[1] if self.filler.unseen.ndim == 2 else 256
-        for rows in row_blocks(chunk.values, _BLOCK_CELLS, least):
+        width = chunk.values.shape[1]
+        least = width * max(2, width // 400) if self.filler.unseen.ndim == 2 else 256
+        cells = _GAPPED_BLOCK_CELLS if self.filler.gaussian.factors.size else _BLOCK_CELLS
+        for rows in row_blocks(chunk.values, cells, least):
             block = tame(chunk.values[rows], self.units, self.clip)
             self.filler.gaussian.fill(block.deviations, block.gaps, self.clip)
             yield chunk.start + rows.start, block
@@ -132,6 +138,10 @@ class MatrixFolds:
             if self.whole.rows > held_out.rows:
                 yield Split(fold, self.whole - held_out, held_out)
 
+    def projected(self, axes: Array) -> "MatrixFolds":
+        by_fold = {fold: projected_moments(each, axes) for fold, each in self.by_fold.items()}
+        return MatrixFolds(by_fold, self.earlier and projected_moments(self.earlier, axes))
+
 
 @dataclass(frozen=True)
 class RowFolds:
@@ -139,22 +149,26 @@ class RowFolds:
 
     deviations: Matrix
     folds: Array
-    filler: Filler
+    unseen: Array
     earlier: Earlier | None = None
 
     @cached_property
     def whole(self) -> Covariance:
-        return pool(self.earlier, self.filler.covariance(self.deviations))
+        return pool(self.earlier, Rows(self.deviations, self.unseen))
 
     def splits(self) -> Iterator[Split]:
         for fold in np.unique(self.folds):
             inside = self.folds == fold
-            held_out = self.filler.covariance(self.deviations[np.flatnonzero(inside)])
+            held_out = Rows(self.deviations[np.flatnonzero(inside)], self.unseen)
             if not inside.all():
-                training = self.filler.covariance(self.deviations[np.flatnonzero(~inside)])
+                training = Rows(self.deviations[np.flatnonzero(~inside)], self.unseen)
                 yield Split(int(fold), pool(self.earlier, training), held_out)
             elif self.earlier:
                 yield Split(int(fold), self.earlier, held_out)
+
+    def projected(self, axes: Array) -> MatrixFolds:
+        by_fold = moments_by_fold(self.deviations @ axes, self.folds)
+        return MatrixFolds(by_fold, self.earlier and projected_moments(self.earlier, axes))
 
 
 Folds = MatrixFolds | RowFolds

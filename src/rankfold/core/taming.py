@@ -37,6 +37,9 @@ def tame(values: Matrix, units: Units, clip: float) -> Tamed:
         unusual = units.beyond(deviations, clip)
     except ValueError as error:
         raise DataError(str(error)) from None
+    if not len(unusual):
+        none = np.zeros(width, dtype=np.intp)
+        return Tamed(deviations, clip, unusual, np.ones(count, dtype=bool), unusual, none, none)
     rows, columns = locate(deviations, unusual)
     cells = stored(deviations)[unusual]
     missing = np.isnan(cells)

@@ -54,7 +54,7 @@ def update(fit: Fit, table: Table, forget: float = 0.0) -> Fit:
     scaled = Scaled(found, model.clip, measured, center, spread, outline)
 
     weights, depth = correlation_weights(measured.folds.whole), measured.correlations[1]
-    gaussians = cross_validate(measured.folds, weights, 1, depth, options.random_state).gaussians
+    gaussians = cross_validate(measured, weights, 1, depth).gaussians
     reason = f"k = {model.n_components}: an update keeps the model's count."
     selection = with_representation(replace(fit.selection, reason=reason), scaled)
     columns = fit.baseline.columns.converted(factor, offset)

@@ -9,6 +9,8 @@ from .cells import Array, Matrix, locate, squares, stored
 
 _SOLVE_CELLS = 1_000_000
 _COUPLED_COLUMNS = 1024
+_NARROW = 128
+"""Up to this width, multiplying whole rows is quicker than picking out the factors of gaps."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Gaussian:
 
     def distances(self, deviations: Matrix) -> Array:
         """The squared Mahalanobis distance of each complete row."""
-        explained = self._explained(deviations)
+        explained = shifted_product(deviations, *self._projection)
         lengths = squared_lengths(deviations, self.mean, 1 / self.noise)
         result: Array = np.maximum(lengths - np.einsum("ij,ij->i", explained, explained), 0)
         return result
@@ -65,41 +67,40 @@ class Gaussian:
         counts = np.bincount(rows, minlength=deviations.shape[0])
         gapped = np.flatnonzero(counts)
         few = 2 * len(gapped) < len(counts)
-        explained = (
-            self._explained(deviations[gapped]) if few else self._explained(deviations)[gapped]
-        )
+        gapped_rows = deviations[gapped] if few else deviations
+        row_of = np.arange(len(gapped)) if few else gapped
+        narrow = len(self.mean) <= _NARROW
+        pulls = shifted_product(gapped_rows, *(self._coupling if narrow else self._projection))
         counts = counts[gapped]
         by_row, starts = np.argsort(rows, kind="stable"), np.cumsum(counts) - counts
+        moves = np.empty(len(gaps))
         # Rows with equally many gaps have systems of one size, which are solved as a stack.
-        for count in np.unique(counts):
+        for count in np.flatnonzero(np.bincount(counts)):
             alike = np.flatnonzero(counts == count)
-            step = max(1, _SOLVE_CELLS // (count * self.factors.shape[1]))
+            step = max(1, _SOLVE_CELLS // (count * (count if narrow else self.factors.shape[1])))
             for start in range(0, len(alike), step):
                 stack = alike[start : start + step]
                 at = by_row[starts[stack, None] + np.arange(count)]
                 lacking = columns[at]
-                moves = self.noise[lacking] * self._solve(lacking, explained[stack])
-                cells[gaps[at]] = (self.mean[lacking] + moves).clip(-clip, clip)
+                if narrow:
+                    pull = pulls[row_of[stack, None], lacking, None]
+                    moves[at] = np.linalg.solve(self._systems(lacking), pull)[..., 0]
+                else:
+                    moves[at] = self._solve(lacking, pulls[row_of[stack], :, None])[..., 0]
+        cells[gaps] = (self.mean[columns] + self.noise[columns] * moves).clip(-clip, clip)
+
+    def _systems(self, lacking: Array) -> Array:
+        return self._precision.take(lacking[:, :, None] * len(self.mean) + lacking[:, None])
 
     def _solve(self, lacking: Array, explained: Array) -> Array:
         """Solve (I - F F')y = F e for each row, with F the factors of the columns that it lacks."""
         factors = self.factors[lacking]
         _, count, depth = factors.shape
         if count > depth:  # the same solution from the smaller system
-            system = np.eye(depth) - factors.mT @ factors
-            solution: Array = factors @ np.linalg.solve(system, explained[..., None])
-            return solution[..., 0]
+            return factors @ np.linalg.solve(np.eye(depth) - factors.mT @ factors, explained)
         if len(self.mean) <= _COUPLED_COLUMNS:
-            system = self._precision.take(lacking[:, :, None] * len(self.mean) + lacking[:, None])
-        else:
-            system = np.eye(count) - factors @ factors.mT
-        return np.linalg.solve(system, factors @ explained[..., None])[..., 0]
-
-    def _explained(self, deviations: Matrix) -> Array:
-        weights, offset = self._projection
-        result: Array = deviations @ weights
-        result -= offset
-        return result
+            return np.linalg.solve(self._systems(lacking), factors @ explained)
+        return np.linalg.solve(np.eye(count) - factors @ factors.mT, factors @ explained)
 
     @cached_property
     def _projection(self) -> tuple[Array, Array]:
@@ -107,9 +108,21 @@ class Gaussian:
         return weights, self.mean @ weights
 
     @cached_property
+    def _coupling(self) -> tuple[Array, Array]:
+        weights, offset = self._projection
+        return weights @ self.factors.T, offset @ self.factors.T
+
+    @cached_property
     def _precision(self) -> Array:
         result: Array = np.eye(len(self.mean)) - self.factors @ self.factors.T
         return result
+
+
+def shifted_product(deviations: Matrix, matrix: Array, offset: Array) -> Array:
+    """Centring after the product keeps sparse rows sparse, and spares dense ones a pass."""
+    result: Array = deviations @ matrix
+    result -= offset
+    return result
 
 
 def squared_lengths(deviations: Matrix, mean: Array, weights: Array) -> Array:

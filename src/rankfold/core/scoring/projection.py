@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .cells import Array, Matrix
-from .gaussian import squared_lengths
+from .gaussian import shifted_product, squared_lengths
 
 ROUNDING = 1e-13
 """A variance below this share of the largest is rounding error."""
@@ -32,10 +32,10 @@ class Projection:
         return np.divide(1, np.sqrt(self.variances), out=np.zeros(len(real)), where=real)
 
     def scores(self, deviations: Matrix) -> Array:
-        return _apply(deviations, *self._to_scores)
+        return shifted_product(deviations, *self._to_scores)
 
     def features(self, deviations: Matrix) -> Array:
-        return _apply(deviations, *self._to_features)
+        return shifted_product(deviations, *self._to_features)
 
     def restore(self, features: Array) -> Array:
         """The deviations that these features stand for."""
@@ -65,9 +65,3 @@ class Projection:
         mixing = self.rotation * self.inverse_deviations[:, None] if self.whiten else self.rotation
         matrix, offset = self._to_scores
         return matrix @ mixing, offset @ mixing
-
-
-def _apply(deviations: Matrix, matrix: Array, offset: Array) -> Array:
-    result: Array = deviations @ matrix
-    result -= offset
-    return result
