@@ -68,7 +68,7 @@ def report(arguments: Namespace) -> None:
         if not (latest := runs.finished_runs(name, 1, report="true", **tags)):
             raise ConfigError("No such run has a report. `rankfold train` and `score` make them.")
         run_id = latest[0].info.run_id
-    page = runs.report_of(run_id)
+    page = runs.download(run_id, runs.REPORT)
     print(page)
     if not arguments.no_open:
         webbrowser.open(page.as_uri())

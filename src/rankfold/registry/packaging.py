@@ -2,7 +2,7 @@
 
     model/              an MLflow model that loads without Rankfold
       code/             the scoring source
-      data/             scaler, loadings and limits; missing-value codes; the format's number
+      data/rankfold/    scaler, loadings and limits; missing-value codes; the format's number
     monitoring/         the contract and the drift baseline, for `rankfold score`
     fit/fit.npz         the summaries that `rankfold update` continues from
 
@@ -40,6 +40,7 @@ from rankfold.registry.versions import Version
 
 FORMAT = 1
 MODEL_PATH = "model"
+_DATA = "rankfold"
 _REQUIREMENTS = ["mlflow", "numpy", "pandas", "scipy"]
 
 
@@ -61,7 +62,7 @@ def save(
     run: Run, fit: Fit, contract: str, missing_codes: list[float], fingerprints: list[str]
 ) -> None:
     with run.artifacts() as folder, TemporaryDirectory(dir=run.scratch) as parts:
-        data = _new_folder(Path(parts, "data"))
+        data = _new_folder(Path(parts, _DATA))
         _write_arrays(data / MODEL_FILE, fit.model)
         (data / "format.json").write_text(json.dumps(format_tags()))
         (data / CODES_FILE).write_text(json.dumps(missing_codes))
@@ -99,8 +100,8 @@ def verify(run: Run, model: Model, rows: Array) -> None:
 
 
 def load_model(version: Version) -> Model:
-    with _fetched(version, f"{MODEL_PATH}/data") as folder:
-        return read_model(folder / "data")
+    with _fetched(version, f"{MODEL_PATH}/data/{_DATA}") as folder:
+        return read_model(folder)
 
 
 def load(version: Version) -> Stored:

@@ -108,15 +108,11 @@ def finished_runs(model: str | None, count: int = 1, **tags: str) -> list[Mlflow
 
 
 @store_errors()
-def download(run_id: str, path: str, folder: Path) -> Path:
-    return Path(client().download_artifacts(run_id, path, str(folder)))
-
-
-@store_errors()
-def report_of(run_id: str) -> Path:
-    """The page where it lies in a local store, or else a temporary copy."""
-    address = f"{client().get_run(run_id).info.artifact_uri}/{REPORT}"
-    return Path(download_artifacts(address, tracking_uri=tracking_uri()))
+def download(run_id: str, path: str, folder: Path | None = None) -> Path:
+    """Without a folder: the artifact where it lies in a local store, or else a temporary copy."""
+    address = f"{client().get_run(run_id).info.artifact_uri}/{path}"
+    target = str(folder) if folder else None
+    return Path(download_artifacts(address, dst_path=target, tracking_uri=tracking_uri()))
 
 
 def search_key(text: str) -> str:

@@ -12,7 +12,7 @@ from rankfold.core.sample import Sample
 from rankfold.core.training import Fit
 from rankfold.privacy import redact
 from rankfold.registry.packaging import Stored
-from rankfold.registry.runs import REPORT, Run, finished_runs, report_of
+from rankfold.registry.runs import REPORT, Run, download, finished_runs
 from rankfold.registry.store import tracking_uri
 from rankfold.registry.versions import Version
 from rankfold.tasks import outcomes
@@ -75,7 +75,7 @@ def report_scoring(
 def _publish(run: Run, summary: report.Summary) -> Path:
     create_markdown_artifact(summary.markdown(), description=summary.headline)
     run.log(tags={"report": "true"})
-    return report_of(run.id)
+    return download(run.id, REPORT)
 
 
 def _origin(checked: Checked) -> report.Origin:

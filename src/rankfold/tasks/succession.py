@@ -33,14 +33,13 @@ def align(fit: Fit, rows: Array, settings: Settings) -> Fit:
     if not champion or not pair:
         return fit
     new, old = pair
-    turn = alignment.matching_onto(new, old)
     # Turning would undo a change of the `rotation` setting.
     if new.shape == old.shape and champion.tags["rotation"] == str(fit.options.rotation):
         rotation = alignment.rotation_onto(new, old)
         worst = alignment.agreement(new @ rotation, old).min()
         if settings.promotion.keep_axes or worst >= settings.promotion.min_agreement:
-            turn = rotation
-    return replace(fit, model=fit.model.rotated(turn))
+            return replace(fit, model=fit.model.rotated(rotation))
+    return replace(fit, model=fit.model.rotated(alignment.matching_onto(new, old)))
 
 
 @step
