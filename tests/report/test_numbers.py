@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rankfold.report import carried
+from rankfold.report import carried, write_training
 from rankfold.report.columns import spectrum_of, strongest
 from rankfold.report.figures import chart, loadings, selection
 from report_facts import origin_of, planted, training_of
@@ -57,6 +57,15 @@ def test_a_spectrum_needs_both_ordered_names_and_smooth_loadings():
     assert spectrum_of(training_of(planted(80, 60), wavelengths).fit.model) is None
     shuffled = np.random.default_rng(0).permutation(wavelengths).tolist()
     assert spectrum_of(training_of(spectra(), shuffled).fit.model) is None
+
+
+def test_a_long_spectrum_with_long_names_keeps_the_page_small(tmp_path):
+    walks = np.random.default_rng(0).normal(size=(40, 2000)).cumsum(axis=1)
+    names = [f"근적외선 분광기 반응기 출구 흡광도 측정값 {at} nm" for at in range(2000)]
+    facts = training_of(walks, names, n_components=20)
+    write_training(facts, tmp_path / "report.html")
+    assert spectrum_of(facts.fit.model)
+    assert (tmp_path / "report.html").stat().st_size < 4_500_000
 
 
 def test_each_component_gets_its_share_of_the_columns_shown():

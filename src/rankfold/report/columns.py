@@ -9,7 +9,7 @@ import numpy as np
 from rankfold.core.scoring.cells import Array
 from rankfold.core.scoring.model import Model
 
-_SPECTRUM_COLUMNS = (20, 1_500)
+_SPECTRUM_COLUMNS = (20, 1_000)
 _ROUGHNESS = 0.2
 """Neighbours' squared difference in loadings, over that of any two columns. 1 is no order."""
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")

@@ -92,7 +92,7 @@ def history(facts: Scoring, earlier: list[PastBatch]) -> Figure | None:
         "Oldest first. The last is this batch.",
         [line | {"showlegend": False, "hoverinfo": "skip"}, *marks],
         {
-            "xaxis": chart.name_axis(names, range=[-0.5, len(names) - 0.5]),
+            "xaxis": chart.name_axis(names, range=[-0.5, len(names) - 0.5], tickangle=-45),
             "yaxis": axis("rows with an alarm", tickformat=".1~%", range=[0, top]),
             "shapes": [chart.rule("y", facts.false_alarm_rate, "normal rows", "dot")],
         },

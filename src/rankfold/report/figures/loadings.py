@@ -41,7 +41,7 @@ def heat_map(model: Model, spectrum: Spectrum | None) -> Figure:
         "zmax": reach,
         "colorscale": _DIVERGING,
         "colorbar": {"thickness": 10, "outlinewidth": 0, "ypad": 0},
-        "text": [[text(name) for name in names]] * k,
+        "text": [[chart.label(name) if spectrum else text(name) for name in names]] * k,
         "hovertemplate": "%{text}<br>%{y}: %{z}<extra></extra>",
         "y": model.feature_names[:k],
         **({} if spectrum else {"xgap": 1, "ygap": 1}),
@@ -143,7 +143,7 @@ def representation(facts: Training) -> list[Figure]:
         [spread],
         {
             "xaxis": shares_axis | {"showgrid": False, "range": [float(start), 1.005]},
-            "yaxis": axis("columns"),
+            "yaxis": chart.count_axis("columns", int(counts.max())) | {"showgrid": True},
         },
         worst.height,
     )
