@@ -26,6 +26,7 @@ def compare_fit(title, table, target, *first, k=None):
     k = k or Reducer().fit(table).n_components_
     works = partial(Reducer().fit, table), partial(peer(k, *first).fit, table)
     values = np.nan_to_num(np.asarray(table, dtype=np.float64))
+    values = values.T if len(values) < values.shape[1] else values  # the smaller of X'X and XX'
     ours, theirs, floor = medians(*works, lambda: values.T @ values)
     memory = " / ".join(f"{extra_megabytes(work):,.0f}" for work in works)
     times = duration(ours), duration(theirs), verdict(ours, theirs, target)

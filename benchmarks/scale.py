@@ -1,23 +1,18 @@
 """Tables larger than memory, through the `rankfold` command, beside the streaming peers.
 
-python -m benchmarks.scale --parquet 8 --csv 4
-
-Each table is run at a tenth of its size too. Every time is that of a whole process, imports
-included. Memory is that process's peak resident size; Prefect's server is a process of its own.
+Each table is run at a tenth of its size too. Every time is that of one whole process, imports
+included. Prefect's server is a process of its own, whose memory is not added.
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.files import FACTORS, write_table
+from benchmarks.measuring import duration, header, row, verdict
+from benchmarks.processes import RANKFOLD, Cost, run
 
 INCREMENTAL_PCA = f"""
 import sys
@@ -44,69 +39,42 @@ from dask_ml.preprocessing import RobustScaler
 table = dask.dataframe.read_parquet(sys.argv[1]).to_dask_array(lengths=True)
 PCA({FACTORS}).fit(RobustScaler().fit_transform(table))
 """
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    gigabytes: float
-
-    def __str__(self) -> str:
-        return f"{self.seconds:7.1f} s {self.gigabytes:5.2f} GB"
-
-
-def run(folder: Path, *command: object) -> Cost:
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen([*map(str, command)], cwd=folder, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        elapsed = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            log.seek(0)
-            raise RuntimeError(f"exit status {process.returncode}: {log.read()[-500:]}")
-    return Cost(elapsed, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
-
-
-def rankfold(folder: Path, *words: object) -> Cost:
-    return run(folder, Path(sys.executable).with_name("rankfold"), *words)
+PEERS = {
+    "StandardScaler + IncrementalPCA": (INCREMENTAL_PCA, 3),
+    "dask-ml's RobustScaler + PCA": (DASK_ML, 2),
+}
 
 
 def compare_with_peers(folder: Path, table: Path, ours: Cost) -> None:
-    peers = [("IncrementalPCA", "sklearn", INCREMENTAL_PCA, 3), ("dask-ml", "dask_ml", DASK_ML, 2)]
-    for name, module, script, target in peers:
-        if not find_spec(module):
-            print(f"  {name} is not installed")
-            continue
+    header("Peer on the same file, k given", "Time", "Peak GB", "Rankfold is faster")
+    for name, (script, target) in PEERS.items():
         try:
             theirs = run(folder, sys.executable, "-c", script, table)
         except RuntimeError as error:
-            print(f"  {name} does not run: {str(error).splitlines()[-1]}")
+            row(name, f"fails: {str(error).splitlines()[-1]}", "", "")
         else:
-            ratio = theirs.seconds / ours.seconds
-            print(f"  {name:14} {theirs}  we are {ratio:.1f}x as fast (at least {target}x)")
+            faster = verdict(ours.seconds, theirs.seconds, target)
+            row(name, duration(theirs.seconds), f"{theirs.gigabytes:.2f}", faster)
 
 
 def measure(folder: Path, extension: str, gigabytes: float, columns: int, peers: bool) -> None:
-    costs = []
+    header(f"{extension}, {columns} columns", "train", "Peak GB", "score", "Peak GB")
+    figures = []
     for size in (gigabytes / 10, gigabytes):
         table = write_table(folder / f"table.{extension}", size * 1e9, columns)
-        model = f"--model={extension}-{len(costs)}"
-        train = rankfold(folder, "train", table, model)
-        score = rankfold(folder, "score", table, model, "--output=scored.parquet")
-        print(f"{size:g} GB {extension}: train {train}, score {score} (at most 1.5 GB)", flush=True)
-        costs.append((train, score))
-    for name, small, large in zip(("train", "score"), *costs, strict=True):
-        print(
-            f"  {name} at ten times the rows: {large.seconds / small.seconds:.1f}x the time "
-            f"(at most 11x), {large.gigabytes / small.gigabytes:.2f}x the memory (at most 1.2x)"
-        )
+        model = f"--model={extension}-{len(figures)}"
+        train = run(folder, RANKFOLD, "train", table, model)
+        score = run(folder, RANKFOLD, "score", table, model, "--output=scored.parquet")
+        cells = ((duration(each.seconds), f"{each.gigabytes:.2f}") for each in (train, score))
+        row(f"{size:g} GB", *(cell for pair in cells for cell in pair))
+        figures.append((train.seconds, train.gigabytes, score.seconds, score.gigabytes))
+    row("ten times the rows", *(f"{b / a:.2f}x" for a, b in zip(*figures, strict=True)))
     if peers:
         compare_with_peers(folder, table, train)
     table.unlink()
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parquet", type=float, default=8, help="gigabytes; 0 skips it")
     parser.add_argument("--csv", type=float, default=4, help="gigabytes; 0 skips it")
@@ -116,12 +84,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory(prefix="rankfold-bench-", dir=options.folder) as name:
         folder = Path(name).resolve()
-        rankfold(folder, "train")  # The first run creates the stores, which no later one does.
+        run(folder, RANKFOLD, "train")  # The first run creates the stores, which no later one does.
         if options.parquet:
             measure(folder, "parquet", options.parquet, options.columns, not options.no_peers)
         if options.csv:
             measure(folder, "csv", options.csv, options.columns, peers=False)
-
-
-if __name__ == "__main__":
-    main()
