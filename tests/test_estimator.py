@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from simulated import Source
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import RobustScaler, StandardScaler
@@ -15,6 +14,7 @@ from sklearn.utils import estimator_checks
 
 import rankfold.estimator
 from rankfold import Reducer
+from simulated import Source
 
 pytestmark = pytest.mark.filterwarnings("ignore:k = .*share no structure", "error::RuntimeWarning")
 

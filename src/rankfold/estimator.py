@@ -24,6 +24,7 @@ from rankfold.core.scoring.model import Model
 from rankfold.core.training import Fit, choose_k, fit_model, scale
 from rankfold.core.updating import update
 from rankfold.engines import ArrayTable, Threads
+from rankfold.errors import DataError
 
 Result = TypeVar("Result")
 _THREAD_CELLS = 4_000_000
@@ -33,7 +34,8 @@ _ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_
 class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Scaling, PCA and the choice of k, for tables with gaps, spikes and dead columns.
 
-    Takes arrays, DataFrames (matched by column name) and sparse matrices. NaN is a gap.
+    Takes arrays, DataFrames (matched by column name) and sparse matrices. NaN is a gap, as is a
+    masked cell.
 
     Parameters
     ----------
@@ -46,7 +48,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     limits : "held_out", or "textbook" for the F and Jackson-Mudholkar limits
     folds : for cross-validation and for the limits
     forget : the share of the earlier rows' weight that each `partial_fit` drops
-    random_state : seeds the sample and the randomized solver
+    random_state : seeds the sample and the randomized solver; None is 0, so a fit always repeats
     n_jobs : threads, as in joblib
 
     Attributes
@@ -83,7 +85,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         limits: LimitKind = "held_out",
         folds: int = 5,
         forget: float = 0.0,
-        random_state: int = 0,
+        random_state: int | None = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_components = n_components
@@ -101,7 +103,9 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: object = None, groups: Any = None) -> Self:
         """Rows that share a label in `groups` stay in one fold. `y` is ignored."""
-        options = FitOptions(**{each.name: getattr(self, each.name) for each in fields(FitOptions)})
+        chosen = {each.name: getattr(self, each.name) for each in fields(FitOptions)}
+        chosen["random_state"] = self.random_state or 0
+        options = FitOptions(**chosen)
         values, names = self._training_values(X)
         scaled = scale(self._table(values), names, options, _codes(groups))
         selection = choose_k(scaled, options)
@@ -149,12 +153,14 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def drift(self, X: Any) -> Drift:
         """One verdict on the rows as a batch, with each signal and the columns responsible."""
         values = self._values(X)
+        if not values.shape[0]:
+            raise DataError("The batch has no rows, so there is nothing to judge.")
         alarms = sum(int(part.alarm.sum()) for part in self._in_parts(self._model.score, values))
         return assess(self._model, self._fit.baseline, draw(self._table(values)), alarms)
 
     def bootstrap(self, X: Any, groups: Any = None) -> Stability:
         """Given the fitted table: 95% intervals, and a verdict on each component."""
-        sample = draw(self._table(self._values(X)), self.random_state)
+        sample = draw(self._table(self._values(X)), self._fit.options.random_state)
         labels = plan_folds(sample, self._model.units, self.folds, _codes(groups))[2]
         return bootstrap(self._fit, replace(sample, groups=labels))
 
@@ -214,7 +220,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             validate_data(self, X.set_axis(names, axis=1), skip_check_array=True)
             self._labels = X.columns
             return values, names
-        values = _canonical(validate_data(self, X, **_ACCEPTED))
+        values = _canonical(validate_data(self, _unmasked(X), **_ACCEPTED))
         generated = [f"x{index}" for index in range(values.shape[1])]
         self._labels = pd.Index(getattr(self, "feature_names_in_", generated))
         return values, self._labels.tolist()
@@ -231,7 +237,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         plain = type(X) is np.ndarray and X.dtype.char in "df" and X.ndim == 2 and len(X)
         if plain and not named and X.shape[1] == self.n_features_in_:
             return X
-        return _canonical(validate_data(self, X, reset=False, **_ACCEPTED))
+        return _canonical(validate_data(self, _unmasked(X), reset=False, **_ACCEPTED))
 
     def _table(self, values: Matrix) -> ArrayTable:
         return ArrayTable(values, Threads(effective_n_jobs(self.n_jobs)))
@@ -246,6 +252,11 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _stacked(self, function: Callable[[Matrix], Array], values: Matrix) -> Array:
         parts = self._in_parts(function, values)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _unmasked(X: Any) -> Any:
+    """A masked cell is a gap. scikit-learn would drop the mask and use what lies under it."""
+    return np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else X
 
 
 def _canonical(values: Matrix) -> Matrix:

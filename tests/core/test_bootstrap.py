@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from simulated import Source
 
 from rankfold import Reducer
+from simulated import Source
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 NORMAL_IQR = 1.3489795

@@ -2,11 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.signal import lfilter
-from simulated import Source, hide
 
 from rankfold import Reducer
 from rankfold.core.folds import FoldPlan
+from simulated import Source, hide
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -95,6 +96,13 @@ def test_says_so_when_columns_share_nothing(memory):
         reducer = Reducer().fit(table)
     assert not reducer.selection_.has_structure
     assert reducer.n_components_ == 12
+
+
+@pytest.mark.parametrize("shape", [(2000, 300), (400, 3000), (6000, 2500)])
+def test_says_so_when_sparse_or_wide_columns_share_nothing(shape):
+    table = sparse.random_array(shape, density=0.02, rng=1, format="csr")
+    with pytest.warns(UserWarning, match="share no structure"):
+        assert not Reducer().fit(table).selection_.has_structure
 
 
 def test_each_rule_and_bound():

@@ -1,13 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_allclose
-from simulated import Source, angle, hide
 
 from rankfold import Reducer
 from rankfold.errors import DataError
+from simulated import Source, angle, hide
 
 pytestmark = pytest.mark.filterwarnings("ignore:k = .*share no structure", "error::RuntimeWarning")
 
@@ -147,6 +148,33 @@ def test_a_row_with_nothing_observed_gets_empty_features():
     row = reducer.diagnose(table).iloc[5]
     assert np.isnan([row.t2, row.q]).all()
     assert not row.alarm
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_float_is_a_spike_like_any_other(sign):
+    table = 1e-3 * Source()(500)
+    largest, large = table.copy(), table.copy()
+    largest[[3, 9], 2] = sign * np.finfo(float).max * np.array([1, -1])
+    large[[3, 9], 2] = sign * 1e6 * np.array([1, -1])
+    reducer = Reducer().fit(largest)
+    assert_allclose(reducer.transform(largest), Reducer().fit_transform(large), atol=1e-9)
+    assert reducer.diagnose(largest).top_columns[[3, 9]].str.startswith("x2").all()
+    assert not reducer.drift(largest).drifted
+    largest[4, 5] = np.inf
+    with pytest.raises(ValueError, match="'x5' contains infinity"):
+        reducer.transform(largest)
+
+
+def test_a_masked_cell_is_a_gap():
+    table = Source()(500, gaps=0.1)
+    masked = np.ma.masked_equal(np.nan_to_num(table, nan=0.5), 0.5)
+    assert_allclose(Reducer().fit(masked).transform(masked), Reducer().fit_transform(table))
+
+
+def test_drift_refuses_a_batch_without_rows():
+    table = pd.DataFrame(Source()(200))
+    with pytest.raises(DataError, match="no rows"):
+        Reducer(random_state=None).fit(table).drift(table[:0])
 
 
 def test_a_row_does_not_depend_on_its_batch():

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
-from simulated import Source, angle
 
 from rankfold import Reducer
 from rankfold.core.chunks import Chunk
@@ -23,6 +22,7 @@ from rankfold.core.quantiles import (
 from rankfold.core.scoring.arrays import from_arrays, to_arrays
 from rankfold.core.training import Fit, choose_k, fit_model, scale
 from rankfold.engines import ArrayTable, Cluster, PartitionedTable, Threads
+from simulated import Source, angle
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

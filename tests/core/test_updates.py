@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from simulated import Source, angle
 
 from rankfold import Reducer
+from simulated import Source, angle
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -126,7 +126,7 @@ class Baseline:
     rows: float
 
     def mixed(self, other: "Baseline", share: float) -> "Baseline":
-        """The baseline of both sets of rows, where `other` is later and has `share` of the weight."""
+        """The baseline of both sets of rows. `other` is later, and has `share` of the weight."""
         own = 1 - share
         return replace(
             other,

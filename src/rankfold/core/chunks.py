@@ -6,6 +6,8 @@ from typing import Protocol, TypeVar
 
 from rankfold.core.scoring.cells import Matrix
 
+MOST_COLUMNS = 200_000
+
 Item = TypeVar("Item")
 Summary = TypeVar("Summary")
 Merge = Callable[[Summary, Summary], Summary]

@@ -47,7 +47,8 @@ def cross_validate(measured: Measured, weights: Array, count: int, depth: int) -
     """Up to `count` components of the columns times `weights`, and Gaussians of `depth`."""
     errors, gains, fitted_gains, gaussians = [], [], [], {}
     # A depth is asked for only with all columns, which is when the whole table's vectors apply.
-    hint = measured.correlations[0].vectors[:, :depth] if depth else None
+    # It is at least one even where nothing stands clear, so a lone vector may be noise.
+    hint = measured.correlations[0].vectors[:, :depth] if depth > 1 else None
     for split in measured.folds.splits():
         spectrum = sketch(split.training, weights, max(count, depth), measured.seed, hint)
         if depth:

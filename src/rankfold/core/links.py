@@ -11,6 +11,7 @@ from rankfold.core.scoring.cells import Array
 
 _FALSE_LINK = 0.001
 _PLAIN_CORRELATION = 0.8
+_RARE_MOVE = 1.5
 _SLOW = 0.5
 
 
@@ -35,6 +36,7 @@ def linked_columns(measured: Measured, weights: Array) -> Array | None:
         return None
     squared = _squared_correlations(whole, weights)
     plain = squared.max(axis=1) > _PLAIN_CORRELATION**2
+    _discount_coincidences(squared, weights)
 
     independent = redundancy.inflation(np.zeros(()))
     squared *= measured.observed_share * (whole.rows / independent)
@@ -50,6 +52,18 @@ def linked_columns(measured: Measured, weights: Array) -> Array | None:
     elif len(slow) > 1 and not linked[slow].all():
         linked[slow] |= _linked_in_time(measured, slow, plain[slow])
     return linked
+
+
+def _discount_coincidences(squared: Array, weights: Array) -> None:
+    """Two columns that seldom move correlate strongly if they happen to move together once.
+
+    Such meetings are Poisson and not normal, so Bennett's bound stands in for the chi-square. A
+    column's unit is about the size of its moves, which makes `weights` that size in deviations.
+    """
+    rare = np.flatnonzero(weights > _RARE_MOVE)
+    pairs = np.ix_(rare, rare)
+    excess = np.maximum(np.sqrt(squared[pairs]) * np.outer(weights[rare], weights[rare]), 1e-3)
+    squared[pairs] *= 2 * ((1 + excess) * np.log1p(excess) - excess) / excess**2
 
 
 def _linked_in_time(measured: Measured, slow: Array, plain: Array) -> Array:

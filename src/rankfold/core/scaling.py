@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rankfold.core.chunks import Table
+from rankfold.core.chunks import MOST_COLUMNS, Table
 from rankfold.core.covariance import MATRIX_COLUMNS, Covariance
 from rankfold.core.decomposition import Spectrum, decompose
 from rankfold.core.measuring import Measured, draw_for_fit, measure
@@ -26,8 +26,6 @@ from rankfold.core.structure import Structure, find_structure
 from rankfold.core.survey import IQR_IN_DEVIATIONS, MEDIAN_IN_DEVIATIONS, Survey, survey
 from rankfold.core.taming import CLIP
 from rankfold.errors import DataError
-
-MOST_COLUMNS = 200_000
 
 
 @dataclass(frozen=True)

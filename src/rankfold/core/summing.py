@@ -167,8 +167,8 @@ class RowFolds:
                 yield Split(int(fold), self.earlier, held_out)
 
     def projected(self, axes: Array) -> MatrixFolds:
-        by_fold = moments_by_fold(self.deviations @ axes, self.folds)
-        return MatrixFolds(by_fold, self.earlier and projected_moments(self.earlier, axes))
+        earlier = projected_moments(self.earlier, axes) if self.earlier else None
+        return MatrixFolds(moments_by_fold(self.deviations @ axes, self.folds), earlier)
 
 
 Folds = MatrixFolds | RowFolds

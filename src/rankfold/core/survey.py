@@ -40,7 +40,7 @@ def survey(table: Table, sample: Sample, ordered: SortedColumns, names: Sequence
     used = _differ(least, greatest)
     left_out = {
         names[column]: "empty" if np.isnan(least[column]) else "constant"
-        for column in np.flatnonzero(~used)
+        for column in np.flatnonzero(~used).tolist()
     }
     if not used.any():
         raise DataError(
@@ -88,7 +88,8 @@ def refreshed_units(units: Units, flat: Array, outline: Outline) -> Units:
 
 
 def _differ(low: Array, high: Array) -> Array:
-    result: Array = high - low > SAME_VALUE * np.maximum(np.abs(low), np.abs(high))
+    with np.errstate(over="ignore"):
+        result: Array = high - low > SAME_VALUE * np.maximum(np.abs(low), np.abs(high))
     return result
 
 

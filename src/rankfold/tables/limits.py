@@ -1,9 +1,10 @@
 """Input past these sizes is refused, since it would exhaust memory or disk before failing."""
 
+from rankfold.core.chunks import MOST_COLUMNS
 from rankfold.errors import DataError
 
 COLUMNS = 100_000
-SPARSE_COLUMNS = 1_000_000
+SPARSE_COLUMNS = MOST_COLUMNS
 SPARSE_ROWS = 100_000_000
 LINE_BYTES = 16 * 2**20
 GRID_CELLS = 50_000_000

@@ -75,7 +75,7 @@ class Gaussian:
         by_row, starts = np.argsort(rows, kind="stable"), np.cumsum(counts) - counts
         moves = np.empty(len(gaps))
         # Rows with equally many gaps have systems of one size, which are solved as a stack.
-        for count in np.flatnonzero(np.bincount(counts)):
+        for count in np.flatnonzero(np.bincount(counts)).tolist():
             alike = np.flatnonzero(counts == count)
             step = max(1, _SOLVE_CELLS // (count * (count if narrow else self.factors.shape[1])))
             for start in range(0, len(alike), step):
@@ -90,7 +90,10 @@ class Gaussian:
         cells[gaps] = (self.mean[columns] + self.noise[columns] * moves).clip(-clip, clip)
 
     def _systems(self, lacking: Array) -> Array:
-        return self._precision.take(lacking[:, :, None] * len(self.mean) + lacking[:, None])
+        systems: Array = self._precision.take(
+            lacking[..., None] * len(self.mean) + lacking[:, None]
+        )
+        return systems
 
     def _solve(self, lacking: Array, explained: Array) -> Array:
         """Solve (I - F F')y = F e for each row, with F the factors of the columns that it lacks."""

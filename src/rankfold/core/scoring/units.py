@@ -9,6 +9,7 @@ from .cells import Array, Matrix, is_sparse, locate, stored
 
 NO_CLIP = 1e100
 """A bound that only keeps squares finite."""
+_LARGEST_CELL = 1e200
 NOWHERE = np.empty(0, dtype=np.intp)
 
 
@@ -32,6 +33,14 @@ class Units:
         """A new float64 matrix of the used columns. Sparse values stay sparse."""
         if len(self.median) < len(self.columns):
             values = values[:, np.flatnonzero(self.used)]
+        try:
+            with np.errstate(over="raise"):
+                return self._from_median(values)
+        except FloatingPointError:
+            # Some systems write the largest float for "no reading". It must not pass for infinity.
+            return self._from_median(_short_of_overflow(values))
+
+    def _from_median(self, values: Matrix) -> Matrix:
         if is_sparse(values):
             deviations = values.astype(np.float64) - self._sparse_medians(values)
             deviations.data *= self._inverse_unit[deviations.indices]
@@ -62,6 +71,13 @@ class Units:
         full, rows = np.flatnonzero(self.median), values.shape[0]
         cells = np.tile(self.median[full], rows), np.tile(full, rows)
         return type(values)((*cells, np.arange(rows + 1) * len(full)), shape=values.shape)
+
+
+def _short_of_overflow(values: Matrix) -> Matrix:
+    values = values.copy()
+    cells = stored(values)
+    np.clip(cells, -_LARGEST_CELL, _LARGEST_CELL, out=cells, where=np.isfinite(cells))
+    return values
 
 
 def infinity_message(column: str) -> str:
