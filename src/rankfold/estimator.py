@@ -20,7 +20,7 @@ from rankfold.core.options import FitOptions, LimitKind, Rotation, Rule, Scaling
 from rankfold.core.sample import draw
 from rankfold.core.scoring.cells import Array, Matrix, is_sparse, row_blocks, stored_cells
 from rankfold.core.scoring.frames import matrix_of, numbers_of
-from rankfold.core.scoring.model import Model
+from rankfold.core.scoring.model import Model, Scored
 from rankfold.core.training import Fit, choose_k, fit_model, scale
 from rankfold.core.updating import update
 from rankfold.engines import ArrayTable, Threads
@@ -121,8 +121,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Array:
         """(rows, k). Gaps are estimated, and a row with nothing observed gives NaN."""
-        values = self._values(X)
-        return self._stacked(self._model.transform, values)
+        return self._filled(self._model.transform, self._values(X), self.n_components_)
 
     def inverse_transform(self, X: Any) -> Array:
         """(rows, columns), in the columns' own units."""
@@ -134,7 +133,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def diagnose(self, X: Any) -> Any:
         """A DataFrame of `t2`, `q`, `distance`, `alarm` and `top_columns` for each row."""
-        parts = self._in_parts(self._model.score, self._values(X))
+        parts = self._scored(self._values(X))
         frame = pd.DataFrame(
             {
                 name: np.concatenate([getattr(part, name) for part in parts])
@@ -147,7 +146,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def contributions(self, X: Any) -> Any:
         """A DataFrame, rows by input columns: how much each cell adds to its row's alarm."""
-        shares = self._stacked(self._model.contributions, self._values(X))
+        shares = self._filled(self._model.contributions, self._values(X), self.n_features_in_)
         return pd.DataFrame(shares, index=_index_of(X), columns=self._labels, copy=False)
 
     def drift(self, X: Any) -> Drift:
@@ -155,7 +154,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         values = self._values(X)
         if not values.shape[0]:
             raise DataError("The batch has no rows, so there is nothing to judge.")
-        alarms = sum(int(part.alarm.sum()) for part in self._in_parts(self._model.score, values))
+        alarms = sum(int(part.alarm.sum()) for part in self._scored(values))
         return assess(self._model, self._fit.baseline, draw(self._table(values)), alarms)
 
     def bootstrap(self, X: Any, groups: Any = None) -> Stability:
@@ -242,16 +241,21 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _table(self, values: Matrix) -> ArrayTable:
         return ArrayTable(values, Threads(effective_n_jobs(self.n_jobs)))
 
-    def _in_parts(self, function: Callable[[Matrix], Result], values: Matrix) -> list[Result]:
+    def _in_parts(self, function: Callable[[slice], Result], values: Matrix) -> list[Result]:
         if stored_cells(values) <= _THREAD_CELLS:
-            return [function(values)]
+            return [function(slice(None))]
         parts = list(row_blocks(values, _THREAD_CELLS))
         engine = self._table(values).engine
-        return engine.map_merge(lambda rows: [function(values[rows])], parts, add, "Scoring")
+        return engine.map_merge(lambda rows: [function(rows)], parts, add, "Scoring")
 
-    def _stacked(self, function: Callable[[Matrix], Array], values: Matrix) -> Array:
-        parts = self._in_parts(function, values)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def _scored(self, values: Matrix) -> list[Scored]:
+        return self._in_parts(lambda rows: self._model.score(values[rows]), values)
+
+    def _filled(self, fill: Callable[[Matrix, Array], Array], values: Matrix, width: int) -> Array:
+        """Each thread writes its own rows of the result, which spares joining them."""
+        result = np.empty((values.shape[0], width))
+        self._in_parts(lambda rows: fill(values[rows], result[rows]), values)
+        return result
 
 
 def _unmasked(X: Any) -> Any:

@@ -23,13 +23,10 @@ from rankfold.core.covariance import (
 from rankfold.core.folds import FoldPlan
 from rankfold.core.missing import Filler
 from rankfold.core.quantiles import Ranks
-from rankfold.core.scoring.cells import Array, Matrix, row_blocks
+from rankfold.core.scoring.cells import BLOCK_CELLS, GAPPED_BLOCK_CELLS, Array, Matrix, row_blocks
 from rankfold.core.scoring.units import Units
 from rankfold.core.taming import Tamed, tame
 
-_BLOCK_CELLS = 200_000
-_GAPPED_BLOCK_CELLS = 800_000
-"""Larger, because filling gaps takes many small calls per block."""
 LISTED_ROWS = 1_000
 
 
@@ -80,7 +77,7 @@ class Cleaner:
         # Each block's d x d product must be worth the cost of adding it up.
         width = chunk.values.shape[1]
         least = width * max(2, width // 400) if self.filler.unseen.ndim == 2 else 256
-        cells = _GAPPED_BLOCK_CELLS if self.filler.gaussian.factors.size else _BLOCK_CELLS
+        cells = GAPPED_BLOCK_CELLS if self.filler.gaussian.factors.size else BLOCK_CELLS
         for rows in row_blocks(chunk.values, cells, least):
             block = tame(chunk.values[rows], self.units, self.clip)
             self.filler.gaussian.fill(block.deviations, block.gaps, self.clip)

@@ -10,6 +10,10 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
 """A two-dimensional NumPy array, or a SciPy CSR array (which has no type stubs)."""
 
+BLOCK_CELLS = 200_000
+GAPPED_BLOCK_CELLS = 800_000
+"""Larger, because filling gaps takes many small calls per block."""
+
 
 def is_sparse(matrix: Matrix) -> bool:
     return not isinstance(matrix, np.ndarray)

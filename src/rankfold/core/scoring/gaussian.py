@@ -70,7 +70,8 @@ class Gaussian:
         gapped_rows = deviations[gapped] if few else deviations
         row_of = np.arange(len(gapped)) if few else gapped
         narrow = len(self.mean) <= _NARROW
-        pulls = shifted_product(gapped_rows, *(self._coupling if narrow else self._projection))
+        explained = shifted_product(gapped_rows, *self._projection)
+        pulls = explained @ self.factors.T if narrow else explained
         counts = counts[gapped]
         by_row, starts = np.argsort(rows, kind="stable"), np.cumsum(counts) - counts
         moves = np.empty(len(gaps))
@@ -109,11 +110,6 @@ class Gaussian:
     def _projection(self) -> tuple[Array, Array]:
         weights = self.factors / self.noise[:, None]
         return weights, self.mean @ weights
-
-    @cached_property
-    def _coupling(self) -> tuple[Array, Array]:
-        weights, offset = self._projection
-        return weights @ self.factors.T, offset @ self.factors.T
 
     @cached_property
     def _precision(self) -> Array:

@@ -1,5 +1,6 @@
 """A fitted model: features, alarms and their causes for any rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -7,12 +8,11 @@ from typing import Literal
 import numpy as np
 
 from .blame import CAUSES, blame, top_columns
-from .cells import Array, Matrix, dense, locate, row_blocks, stored
+from .cells import BLOCK_CELLS, GAPPED_BLOCK_CELLS, Array, Matrix, dense, locate, row_blocks, stored
 from .gaussian import Gaussian
 from .projection import Projection
 from .units import NO_CLIP, Units
 
-_BLOCK_CELLS = 50_000
 _LEAST_ROWS = 128
 _BLAME_CELLS = 1_000_000
 SAME_VALUE = 4 * np.finfo(np.float64).eps
@@ -106,11 +106,9 @@ class Model:
         projection = replace(self.projection, rotation=self.projection.rotation @ rotation)
         return replace(self, projection=projection)
 
-    def transform(self, values: Matrix) -> Array:
-        if values.shape[0] <= _LEAST_ROWS:
-            return self._features(self.units.deviations(values))
-        features = np.empty((values.shape[0], self.n_components))
-        for rows in row_blocks(values, _BLOCK_CELLS, _LEAST_ROWS):
+    def transform(self, values: Matrix, out: Array | None = None) -> Array:
+        features = np.empty((values.shape[0], self.n_components)) if out is None else out
+        for rows in _blocks(values):
             features[rows] = self._features(self.units.deviations(values[rows]))
         return features
 
@@ -125,7 +123,7 @@ class Model:
         features = np.empty((count, self.n_components))
         t2, q, distance = np.empty((3, count))
         alarm = np.empty(count, dtype=bool)
-        for rows in row_blocks(values, 2 * _BLOCK_CELLS, _LEAST_ROWS):
+        for rows in _blocks(values):
             block = values[rows]
             features[rows], t2[rows], q[rows], distance[rows], spiked = self._measure(block)
             alarm[rows] = spiked | (self.moved_constants(block).sum(axis=1) > 0)
@@ -135,9 +133,9 @@ class Model:
             causes[some] = top_columns(self.contributions(values[some]))
         return Scored(features, t2, q, distance, alarm, causes)
 
-    def contributions(self, values: Matrix) -> Array:
+    def contributions(self, values: Matrix, out: Array | None = None) -> Array:
         """(rows, columns): how much each cell adds to its row's abnormality."""
-        result = np.zeros(values.shape)
+        result = np.empty(values.shape) if out is None else out
         for rows in self._few_at_a_time(np.arange(values.shape[0])):
             block = dense(values[rows])
             deviations = self.units.deviations(block)
@@ -205,6 +203,13 @@ class Model:
         empty = gaps == deviations.shape[1]
         features[empty] = t2[empty] = q[empty] = distance[empty] = np.nan
         return features, t2, q, distance, spiked
+
+
+def _blocks(values: Matrix) -> Iterable[slice]:
+    if values.shape[0] <= _LEAST_ROWS:
+        return [slice(None)] if values.shape[0] else []
+    gapped = np.isnan(stored(values[:_LEAST_ROWS])).any()
+    return row_blocks(values, GAPPED_BLOCK_CELLS if gapped else BLOCK_CELLS, _LEAST_ROWS)
 
 
 def complete(deviations: Matrix, unusual: Array, clip: float, gaussian: Gaussian) -> Array:

@@ -10,6 +10,8 @@ from .cells import Array, Matrix, is_sparse, locate, stored
 NO_CLIP = 1e100
 """A bound that only keeps squares finite."""
 _LARGEST_CELL = 1e200
+_BUFFER_CELLS = 1024
+"""NumPy copies rows shorter than its buffer before it broadcasts, which can double the time."""
 NOWHERE = np.empty(0, dtype=np.intp)
 
 
@@ -35,6 +37,7 @@ class Units:
             values = values[:, np.flatnonzero(self.used)]
         try:
             with np.errstate(over="raise"):
+                np.setbufsize(_BUFFER_CELLS)  # until the end of this block
                 return self._from_median(values)
         except FloatingPointError:
             # Some systems write the largest float for "no reading". It must not pass for infinity.
