@@ -78,7 +78,17 @@ def evidently():
             "--no-project",
             "--with=evidently>=0.7,pandas<3",
         ]
-        command = [sys.executable, "-m", "uv", *isolated, "python", "-c", EVIDENTLY, *files]
+        command = [
+            sys.executable,
+            "-m",
+            "uv",
+            *isolated,
+            "python",
+            "-Wignore",
+            "-c",
+            EVIDENTLY,
+            *files,
+        ]
         shares = np.reshape(json.loads(subprocess.check_output(command)), (len(sizes), -1))
     for title, verdicts in {
         "half the columns (default)": shares >= 0.5,

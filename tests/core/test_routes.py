@@ -107,6 +107,29 @@ def test_streamed_quartiles_recover_from_useless_edges():
     assert_within_rank_error(table, streamed_quartiles(in_chunks(table, 9_000), ranks))
 
 
+def with_passes(values, rows):
+    passes = []
+    engine = Threads(progress=lambda label, done, total: done or passes.append(label))
+    return in_chunks(values, rows, engine), passes
+
+
+def test_an_ordinary_table_takes_two_passes():
+    values = np.random.default_rng(0).lognormal(size=(60_000, 150))
+    table, passes = with_passes(values, 5_000)
+    train(table)
+    assert passes == ["Sampling", "Summing"]
+
+
+def test_one_more_pass_finds_a_tie_between_edges():
+    values = np.random.default_rng(0).normal(size=(20_001, 6)).round(1) * np.pi
+    values[:, 5] = np.nan
+    table, passes = with_passes(values, 1_000)
+    ranks = Ranks.count(np.tile([-20.0, -20, 20, 20], (6, 1)), values)
+    found = streamed_quartiles(table, ranks)
+    assert_allclose(found[:, :5], np.quantile(values[:, :5], QUARTILES, axis=0), rtol=1e-15)
+    assert passes == ["Refining quartiles"]
+
+
 @pytest.mark.parametrize(
     ("rows", "columns", "solver"),
     [(600, 40, "covariance"), (100, 2500, "gram"), (2600, 2100, "randomized")],

@@ -47,8 +47,9 @@ class InputSettings(BaseModel):
     )
 
     memory_mb: float = Field(default=384, ge=0, description="A larger table is streamed from disk.")
+    # Under 32 MB, glibc reuses a chunk's memory and does not ask the kernel for it each time.
     chunk_mb: float = Field(
-        default=32, gt=0, le=1024, description="Numbers that a worker holds at once."
+        default=24, gt=0, le=1024, description="Numbers that a worker holds at once."
     )
     spool: Path | None = Field(
         default=None, description="Folder for parsed text; a cluster's workers must see it too."

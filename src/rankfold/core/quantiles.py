@@ -14,7 +14,8 @@ RANK_ERROR = 0.001
 _TILE_ROWS = 1024
 _TILE_COLUMNS = 16
 _BUFFER_BYTES = 128 * 2**20
-_NEAR = np.linspace(-0.04, 0.04, 161)
+_FURTHEST = 0.04
+_FINER_EDGES = 161
 _REFINEMENTS = 6
 
 
@@ -79,6 +80,13 @@ class SortedColumns:
         counts += self.zeros[:, None] * (bounds > 0)
         return counts
 
+    def beside(self, below: Array) -> Array:
+        """(2, columns, edges): the last cell that each count takes in, negated, and the next."""
+        ranks = below.T.astype(np.intp) + np.array([-1, 0])[:, None, None]
+        cells = self.ranked(ranks.clip(0, np.maximum(self.observed - 1, 0)))
+        cells[0] *= -1
+        return np.where((ranks >= 0) & (ranks < self.observed), cells, np.inf).mT
+
     def ranked(self, ranks: Array) -> Array:
         past_negatives = ranks >= self.negatives
         is_zero = past_negatives & (ranks < self.negatives + self.zeros)
@@ -94,14 +102,21 @@ class Ranks:
     """(columns, edges), ascending."""
     below: Array
     observed: Array
+    beside: Array | None = None
+    """The cells nearest each edge. They reveal a tie that no edge happens to hit."""
 
     @classmethod
-    def count(cls, edges: Array, values: Matrix) -> "Ranks":
+    def count(cls, edges: Array, values: Matrix, closely: bool = False) -> "Ranks":
         columns = SortedColumns.of(values)
-        return cls(edges, columns.count_below(edges), columns.observed.astype(np.float64))
+        below = columns.count_below(edges)
+        beside = columns.beside(below) if closely else None
+        return cls(edges, below, columns.observed.astype(np.float64), beside)
 
     def __add__(self, other: "Ranks") -> "Ranks":
-        return Ranks(self.edges, self.below + other.below, self.observed + other.observed)
+        beside = None
+        if self.beside is not None and other.beside is not None:
+            beside = np.minimum(self.beside, other.beside)
+        return Ranks(self.edges, self.below + other.below, self.observed + other.observed, beside)
 
     def quartiles(self) -> Array:
         (low, high), (before, after) = self._brackets()
@@ -113,22 +128,34 @@ class Ranks:
     def finer_edges(self) -> Array | None:
         """Edges for another count, if a quartile is not yet within `RANK_ERROR`."""
         (low, high), (before, after) = self._brackets()
-        if ((after - before <= RANK_ERROR * self.observed + 1) | (low == high)).all():
+        wanted = QUARTILES[:, None] * self.observed
+        worst = np.maximum(wanted - before, after - wanted)
+        if ((worst <= RANK_ERROR * self.observed + 1) | (low == high)).all():
             return None
-        return _doubled(np.linspace(low, high, len(_NEAR)).reshape(-1, len(self.edges)))
+        return _doubled(np.linspace(low, high, _FINER_EDGES).reshape(-1, len(self.edges)))
 
     def _brackets(self) -> tuple[Array, Array]:
         """The edges on both sides of each quartile and their counts, each (2, 3, columns)."""
         wanted = QUARTILES[:, None, None] * self.observed[:, None]
         after = (self.below < wanted).sum(axis=2).clip(1, self.edges.shape[1] - 1)
         at = np.arange(len(self.edges)), np.stack([after - 1, after])
-        return self.edges[at], self.below[at]
+        ends, counts = self.edges[at], self.below[at]
+        if self.beside is not None:
+            cells = self.beside[1][at][0], -self.beside[0][at][1]
+            ends = np.where(counts[1] > counts[0], cells, ends)
+        return ends, counts
 
 
 def edges_near_quartiles(sample: SortedColumns, extent: Array) -> Array:
     """Edges that crowd where the sample puts the quartiles, and span the whole table."""
-    near = sample.quantiles((QUARTILES[:, None] + _NEAR).ravel())
-    return _doubled(np.nan_to_num(np.vstack([extent, near])))
+    fewest = sample.observed.min(where=sample.observed > 0, initial=sample.observed.max() + 1)
+    reach = min(2.5 / np.sqrt(fewest), _FURTHEST)  # five standard errors of a median's rank
+    steps = np.linspace(-reach, reach, int(4 * reach / RANK_ERROR) + 2)
+    # The sample's own values catch ties. Even steps close the gaps that chance leaves among them.
+    own = sample.quantiles((steps[:, None] + QUARTILES).ravel())
+    with np.errstate(invalid="ignore", over="ignore"):
+        even = np.linspace(own[:3], own[-3:], len(steps)).reshape(own.shape)
+    return _doubled(np.nan_to_num(np.vstack([extent, own, even])))
 
 
 def streamed_quartiles(table: Table, ranks: Ranks) -> Array:
@@ -192,4 +219,4 @@ def _doubled(edges: Array) -> Array:
 
 
 def _count_chunk(edges: Array, chunk: Chunk) -> Ranks:
-    return Ranks.count(edges, chunk.values)
+    return Ranks.count(edges, chunk.values, closely=True)
