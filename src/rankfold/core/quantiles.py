@@ -132,7 +132,8 @@ class Ranks:
         worst = np.maximum(wanted - before, after - wanted)
         if ((worst <= RANK_ERROR * self.observed + 1) | (low == high)).all():
             return None
-        return _doubled(np.linspace(low, high, _FINER_EDGES).reshape(-1, len(self.edges)))
+        even = np.linspace(low, high, _FINER_EDGES).reshape(-1, len(self.edges))
+        return _ordered(np.vstack([low, high, even]))
 
     def _brackets(self) -> tuple[Array, Array]:
         """The edges on both sides of each quartile and their counts, each (2, 3, columns)."""
@@ -155,7 +156,7 @@ def edges_near_quartiles(sample: SortedColumns, extent: Array) -> Array:
     own = sample.quantiles((steps[:, None] + QUARTILES).ravel())
     with np.errstate(invalid="ignore", over="ignore"):
         even = np.linspace(own[:3], own[-3:], len(steps)).reshape(own.shape)
-    return _doubled(np.nan_to_num(np.vstack([extent, own, even])))
+    return _ordered(np.nan_to_num(np.vstack([extent, own] * 2 + [even])))
 
 
 def streamed_quartiles(table: Table, ranks: Ranks) -> Array:
@@ -213,9 +214,9 @@ def _transposed(values: Array) -> Array:
     return columns
 
 
-def _doubled(edges: Array) -> Array:
-    # Each edge twice, so that cells equal to it are counted apart and ties come out exact.
-    return np.repeat(np.sort(edges.T, axis=1), 2, axis=1)
+def _ordered(edges: Array) -> Array:
+    """(columns, edges). Cells equal to an edge given twice are counted apart, so ties are exact."""
+    return np.sort(np.ascontiguousarray(edges.T), axis=1)
 
 
 def _count_chunk(edges: Array, chunk: Chunk) -> Ranks:
