@@ -1,5 +1,6 @@
 """Large tables on disk: ten hidden factors seen through noisy columns."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -28,4 +29,9 @@ def write_table(path: Path, size: float, columns: int) -> Path:
                 writer.write_table(
                     pa.table(list(values.round(6) if is_text else values), schema=schema)
                 )
+    # Or else whoever runs first would pay for the disk, and the others would read from the cache.
+    os.sync()
+    with path.open("rb") as file:
+        while file.read(2**24):
+            pass
     return path
