@@ -15,6 +15,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import header, row, seconds
 from benchmarks.tables import PLANT_FAULT_START, PLANT_FAULTS, plant, real_tables
@@ -95,10 +96,12 @@ def trials(name, table, labels):
 
 def main(arguments: Sequence[str]) -> None:
     warnings.simplefilter("ignore")
-    found = pd.DataFrame(
-        (trial for name, table in labelled_tables().items() for trial in trials(name, *table)),
-        columns=["table", "case", "method", "accuracy", "features", "seconds"],
-    )
+    # On fits this small, waking BLAS threads would take longer than the work.
+    with threadpool_limits(1):
+        found = pd.DataFrame(
+            (trial for name, table in labelled_tables().items() for trial in trials(name, *table)),
+            columns=["table", "case", "method", "accuracy", "features", "seconds"],
+        )
     means = found.groupby(["case", "table", "method"], sort=False).mean().unstack(sort=False)
     for case in ("clean", "spikes in training"):
         part = means.loc[case]
