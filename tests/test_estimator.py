@@ -178,3 +178,15 @@ def test_varimax_finds_the_blocks():
 def test_a_fitted_reducer_keeps_no_rows():
     small, large = (len(pickle.dumps(Reducer().fit(Source()(rows)))) for rows in (20_000, 200_000))
     assert large < 1.05 * small < 20_000 * 20 * 8 / 5
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_batch_spread_over_threads_gives_each_row_its_own_result(order):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(150_001, 3)) @ rng.normal(size=(3, 30))
+    table += rng.normal(size=table.shape)
+    table[70_000:][rng.random((80_001, 30)) < 0.02] = np.nan
+    table, few = np.asarray(table, order=order), np.arange(0, len(table), 1_500)
+    reducer = Reducer().fit(table[::50])
+    for call in (reducer.transform, reducer.contributions):
+        assert_allclose(np.asarray(call(table))[few], call(table[few]), atol=1e-9)
