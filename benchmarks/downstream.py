@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measuring import header, row, seconds
 from benchmarks.tables import PLANT_FAULT_START, PLANT_FAULTS, plant, real_tables
 from rankfold import Reducer
-from rankfold.core.scoring.units import NO_CLIP
+from rankfold.core.model.scaler import NO_CLIP
 
 COMPARED = ["Rankfold", "same k", "95%", "all columns"]
 POLICIES = ["Rankfold", "left alone", "estimated"]

@@ -71,7 +71,7 @@ def postgres_url():
 @pytest.fixture(scope="session")
 def prefect_api(tmp_path_factory):
     """One real Prefect server for all the tests that are not about starting one."""
-    from rankfold.cli.servers import Child
+    from rankfold.runtime.servers import Child
 
     with contextlib.chdir(tmp_path_factory.mktemp("prefect")):
         server = Child("Prefect", "prefect_server")

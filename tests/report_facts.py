@@ -5,11 +5,11 @@ from functools import reduce
 import numpy as np
 import pyarrow as pa
 
-from rankfold.core.bootstrap import bootstrap
-from rankfold.core.chunks import Chunk
-from rankfold.core.drift import assess
-from rankfold.core.options import FitOptions
-from rankfold.core.sample import draw
+from rankfold.core.fit.options import FitOptions
+from rankfold.core.monitoring.drift import assess
+from rankfold.core.stability.bootstrap import bootstrap
+from rankfold.core.stats.chunks import Chunk
+from rankfold.core.stats.sampling import draw
 from rankfold.core.training import choose_k, fit_model, scale
 from rankfold.engines import ArrayTable, Threads
 from rankfold.report import Origin, Scoring, Standing, Trace, Training

@@ -10,8 +10,8 @@ from typing import Any
 from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import ThreadpoolController
 
-from rankfold.core.chunks import Chunk, Engine, Item, Merge, Summary
-from rankfold.core.scoring.cells import Matrix, stored_cells
+from rankfold.core.model.cells import Matrix, stored_cells
+from rankfold.core.stats.chunks import Chunk, Engine, Item, Merge, Summary
 from rankfold.errors import ConfigError, RankfoldError
 
 __all__ = [

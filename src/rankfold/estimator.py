@@ -13,14 +13,14 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array, validate_data
 
-from rankfold.core.bootstrap import Stability, bootstrap
-from rankfold.core.drift import Drift, assess
-from rankfold.core.folds import plan_folds
-from rankfold.core.options import FitOptions, LimitKind, Rotation, Rule, Scaling
-from rankfold.core.sample import draw
-from rankfold.core.scoring.cells import Array, Matrix, is_sparse, row_blocks, stored_cells
-from rankfold.core.scoring.frames import matrix_of, numbers_of
-from rankfold.core.scoring.model import Model, Scored
+from rankfold.core.fit.folds import plan_folds
+from rankfold.core.fit.options import FitOptions, LimitKind, Rotation, Rule, Scaling
+from rankfold.core.model.cells import Array, Matrix, is_sparse, row_blocks, stored_cells
+from rankfold.core.model.inputs import matrix_of, numbers_of
+from rankfold.core.model.model import Model, Scored
+from rankfold.core.monitoring.drift import Drift, assess
+from rankfold.core.stability.bootstrap import Stability, bootstrap
+from rankfold.core.stats.sampling import draw
 from rankfold.core.training import Fit, choose_k, fit_model, scale
 from rankfold.core.updating import update
 from rankfold.engines import ArrayTable, Threads

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import ortho_group
 
-from rankfold.core import alignment, training
-from rankfold.core.options import FitOptions
+from rankfold.core import training
+from rankfold.core.fit.options import FitOptions
+from rankfold.core.stability import alignment
 from rankfold.engines import ArrayTable
 from support import factor_table
 

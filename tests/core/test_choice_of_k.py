@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.signal import lfilter
 
 from rankfold import Reducer
-from rankfold.core.folds import FoldPlan
+from rankfold.core.fit.folds import FoldPlan
 from simulated import Source, hide
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -10,16 +10,16 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from rankfold import Reducer
-from rankfold.core.chunks import Chunk
-from rankfold.core.options import FitOptions
-from rankfold.core.quantiles import (
+from rankfold.core.fit.options import FitOptions
+from rankfold.core.model.io import from_arrays, to_arrays
+from rankfold.core.stats.chunks import Chunk
+from rankfold.core.stats.quantiles import (
     QUARTILES,
     Ranks,
     SortedColumns,
     exact_quartiles,
     streamed_quartiles,
 )
-from rankfold.core.scoring.arrays import from_arrays, to_arrays
 from rankfold.core.training import Fit, choose_k, fit_model, scale
 from rankfold.engines import ArrayTable, Cluster, PartitionedTable, Threads
 from simulated import Source, angle

@@ -3,13 +3,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from rankfold.cli.servers import connected
 from rankfold.config.schedules import Inbox
 from rankfold.errors import ConfigError, DataError
 from rankfold.flows.unattended import may_pass, score_inbox
 from rankfold.registry.runs import finished_runs
 from rankfold.registry.store import StoreError
-from rankfold.tasks.inbox import Delivery, ready_files
+from rankfold.runtime.servers import connected
+from rankfold.tables.sources.inbox import Delivery, ready_files
 from support import factor_table, saved
 
 

@@ -14,8 +14,8 @@ import sqlalchemy
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from rankfold.cli.servers import Child
 from rankfold.registry.features import load_features
+from rankfold.runtime.servers import Child
 from support import PROGRAMS, factor_table, free_port, is_listening, require, saved, wait_for
 
 DOWNSTREAM = """

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from rankfold.core.chunks import Chunk
-from rankfold.core.scoring.model import Scored
+from rankfold.core.model.model import Scored
+from rankfold.core.stats.chunks import Chunk
 from rankfold.report import Trace
 from rankfold.report.trace import SPANS, STATISTICS, WORST_ROWS
 from report_facts import planted, trace_of, training_of

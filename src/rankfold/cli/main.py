@@ -11,9 +11,9 @@ from importlib import import_module
 from typing import NoReturn
 
 from rankfold.cli.arguments import parser
-from rankfold.cli.imports import imports_begin
 from rankfold.errors import RankfoldError
 from rankfold.privacy import disable_telemetry, redact
+from rankfold.runtime.imports import imports_begin
 from rankfold.terminal import tell
 
 _MODULES = {

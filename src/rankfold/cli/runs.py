@@ -6,12 +6,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from rankfold.cli.servers import PrefectSession
 from rankfold.config.names import DEMO_BATCH, DEMO_TRAINING, Source
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError
+from rankfold.runtime.servers import PrefectSession
 from rankfold.tables import check_output
-from rankfold.tables.locations import locate
+from rankfold.tables.sources.locations import locate
 from rankfold.terminal import print_json, tell
 
 _DRIFT_STATUS = 4

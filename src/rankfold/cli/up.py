@@ -10,13 +10,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from rankfold.cli.imports import imports_done
-from rankfold.cli.servers import Child, advertised, configured_server, connected
 from rankfold.config.loading import CONFIG_FOLDER, load_settings
 from rankfold.config.schedules import Schedule, Schedules
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError
 from rankfold.privacy import redact
+from rankfold.runtime.imports import imports_done
+from rankfold.runtime.servers import Child, advertised, configured_server, connected
 from rankfold.terminal import tell
 from rankfold.workspace import if_free, lock
 

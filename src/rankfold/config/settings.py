@@ -8,7 +8,7 @@ from rankfold.config.input import InputSettings
 from rankfold.config.names import Reference, Source
 from rankfold.config.schedules import Inbox, Schedules, Section
 from rankfold.config.validation import ValidationSettings
-from rankfold.core.options import FitOptions
+from rankfold.core.fit.options import FitOptions
 
 
 class Promotion(Section):

@@ -6,25 +6,25 @@ from functools import cached_property
 
 import numpy as np
 
-from rankfold.core.chunks import MOST_COLUMNS, Table
-from rankfold.core.covariance import MATRIX_COLUMNS, Covariance
-from rankfold.core.decomposition import Spectrum, decompose
-from rankfold.core.measuring import Measured, draw_for_fit, measure
-from rankfold.core.options import FitOptions, Scaling
-from rankfold.core.outline import Outline
-from rankfold.core.quantiles import (
+from rankfold.core.fit.options import FitOptions, Scaling
+from rankfold.core.fit.outliers import CLIP
+from rankfold.core.fit.scaling import IQR_IN_DEVIATIONS, MEDIAN_IN_DEVIATIONS, Survey, survey
+from rankfold.core.fit.summarize import Measured, draw_for_fit, measure
+from rankfold.core.model.cells import Array
+from rankfold.core.model.scaler import NO_CLIP
+from rankfold.core.selection.shared_rank import Structure, find_structure
+from rankfold.core.stats.chunks import MOST_COLUMNS, Table
+from rankfold.core.stats.covariance import MATRIX_COLUMNS, Covariance
+from rankfold.core.stats.eigen import Spectrum, decompose
+from rankfold.core.stats.quantile_sketch import Outline
+from rankfold.core.stats.quantiles import (
     QUARTILES,
     SortedColumns,
     edges_near_quartiles,
     exact_quartiles,
     streamed_quartiles,
 )
-from rankfold.core.sample import Sample
-from rankfold.core.scoring.cells import Array
-from rankfold.core.scoring.units import NO_CLIP
-from rankfold.core.structure import Structure, find_structure
-from rankfold.core.survey import IQR_IN_DEVIATIONS, MEDIAN_IN_DEVIATIONS, Survey, survey
-from rankfold.core.taming import CLIP
+from rankfold.core.stats.sampling import Sample
 from rankfold.errors import DataError
 
 

@@ -4,21 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rankfold.core.baseline import Baseline
-from rankfold.core.calibration import drift_baseline, held_out_statistics
-from rankfold.core.covariance import MATRIX_COLUMNS, LowRank, Moments, Rows
-from rankfold.core.decomposition import Spectrum, iterate, solver_for, with_fixed_signs
-from rankfold.core.dependence import correlation_weights, factors_of, fresh_row_inflation
-from rankfold.core.limits import HeldOut, held_out_limits, spike_limit, textbook_limits
-from rankfold.core.options import FitOptions
-from rankfold.core.outline import Outline
-from rankfold.core.rotation import varimax
+from rankfold.core.fit.options import FitOptions
+from rankfold.core.model.cells import Array
+from rankfold.core.model.factor_model import Gaussian
+from rankfold.core.model.model import Limits, Model
+from rankfold.core.model.projection import Projection
+from rankfold.core.monitoring.baseline import Baseline
+from rankfold.core.monitoring.calibration import drift_baseline, held_out_statistics
+from rankfold.core.monitoring.limits import HeldOut, held_out_limits, spike_limit, textbook_limits
 from rankfold.core.scaling import Scaled, scale
-from rankfold.core.scoring.cells import Array
-from rankfold.core.scoring.gaussian import Gaussian
-from rankfold.core.scoring.model import Limits, Model
-from rankfold.core.scoring.projection import Projection
-from rankfold.core.selection import SPARE_COMPONENTS, Selection, choose_k
+from rankfold.core.selection.rules import SPARE_COMPONENTS, Selection, choose_k
+from rankfold.core.stats.covariance import MATRIX_COLUMNS, LowRank, Moments, Rows
+from rankfold.core.stats.eigen import Spectrum, iterate, solver_for, with_fixed_signs
+from rankfold.core.stats.factor_analysis import correlation_weights, factors_of, fresh_row_inflation
+from rankfold.core.stats.quantile_sketch import Outline
+from rankfold.core.stats.rotation import varimax
 
 __all__ = ["Fit", "Memory", "choose_k", "fit_model", "scale"]
 

@@ -2,11 +2,8 @@
 
 from dataclasses import replace
 
-from rankfold.core.chunks import Table
-from rankfold.core.cross_validation import cross_validate
-from rankfold.core.dependence import correlation_weights
-from rankfold.core.measuring import draw_for_fit, measure
-from rankfold.core.quantiles import QUARTILES, SortedColumns
+from rankfold.core.fit.scaling import Survey, refreshed_units
+from rankfold.core.fit.summarize import draw_for_fit, measure
 from rankfold.core.scaling import (
     Scaled,
     center_and_scale,
@@ -14,8 +11,11 @@ from rankfold.core.scaling import (
     outline_of,
     table_quartiles,
 )
-from rankfold.core.selection import with_representation
-from rankfold.core.survey import Survey, refreshed_units
+from rankfold.core.selection.cross_validation import cross_validate
+from rankfold.core.selection.rules import with_representation
+from rankfold.core.stats.chunks import Table
+from rankfold.core.stats.factor_analysis import correlation_weights
+from rankfold.core.stats.quantiles import QUARTILES, SortedColumns
 from rankfold.core.training import Fit, assemble
 from rankfold.errors import ConfigError, DataError
 

@@ -4,16 +4,16 @@ from prefect import flow
 
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
-from rankfold.core.alignment import ordinary_rows
+from rankfold.core.stability.alignment import ordinary_rows
 from rankfold.tasks import outcomes
-from rankfold.tasks.fitting import choose_k, fit_model, fit_options, resample, scale
-from rankfold.tasks.reading import read, validate
+from rankfold.tasks.data import read, validate
 from rankfold.tasks.records import log_training
 from rankfold.tasks.recovery import recorded
 from rankfold.tasks.registering import recipe_of, register, trained_already
 from rankfold.tasks.reporting import report_training
 from rankfold.tasks.step import say
 from rankfold.tasks.succession import align, decide
+from rankfold.tasks.train import choose_k, fit_model, fit_options, resample, scale
 
 
 @flow(name="rankfold-train", persist_result=False)

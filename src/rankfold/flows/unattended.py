@@ -16,7 +16,7 @@ from rankfold.config.names import Source
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError, DataError, RankfoldError
 from rankfold.privacy import redact
-from rankfold.tasks.inbox import Delivery, ready_files
+from rankfold.tables.sources.inbox import Delivery, ready_files
 from rankfold.tasks.step import say
 from rankfold.terminal import tell
 from rankfold.workspace import if_free, lock

@@ -4,15 +4,15 @@ from prefect import flow
 
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
-from rankfold.core.alignment import ordinary_rows, topped_up
+from rankfold.core.stability.alignment import ordinary_rows, topped_up
 from rankfold.tasks import outcomes
-from rankfold.tasks.fitting import add_rows, draw_sample
-from rankfold.tasks.reading import read, validate
+from rankfold.tasks.data import read, validate
 from rankfold.tasks.records import log_training
 from rankfold.tasks.recovery import recorded
 from rankfold.tasks.registering import load_fit, register, require_new
 from rankfold.tasks.reporting import report_training
 from rankfold.tasks.succession import align, decide
+from rankfold.tasks.train import add_rows, draw_sample
 
 
 @flow(name="rankfold-update", persist_result=False)

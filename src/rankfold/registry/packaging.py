@@ -27,10 +27,10 @@ import pandas as pd
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from rankfold.core.baseline import Baseline
-from rankfold.core.scoring.arrays import from_arrays, to_arrays
-from rankfold.core.scoring.cells import Array
-from rankfold.core.scoring.model import Model
+from rankfold.core.model.cells import Array
+from rankfold.core.model.io import from_arrays, to_arrays
+from rankfold.core.model.model import Model
+from rankfold.core.monitoring.baseline import Baseline
 from rankfold.core.training import Fit
 from rankfold.errors import ConfigError, RankfoldError
 from rankfold.registry.runs import Run, download
@@ -134,7 +134,7 @@ def _fetched(version: Version, path: str) -> Iterator[Path]:
 def _copy_scoring_code(folder: Path) -> Path:
     """The package is named by its content, so that one process can load models of any releases."""
     root = Path(__file__).parents[1]
-    files = [*sorted(root.glob("core/scoring/*.py")), root / "registry" / "served.py"]
+    files = [*sorted(root.glob("core/model/*.py")), root / "registry" / "served.py"]
     digest = sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
     package = folder / f"rankfold_scoring_{digest[:12]}"
     for file in files:

@@ -1,6 +1,6 @@
 """What `mlflow.pyfunc.load_model` runs.
 
-This file and `core/scoring` are copied into each model under a package name of its own, so a model
+This file and `core/model` are copied into each model under a package name of its own, so a model
 needs no Rankfold, and always scores with the code that it was checked with. Hence relative imports.
 """
 
@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.scoring.arrays import from_arrays
-from ..core.scoring.frames import matrix_of
-from ..core.scoring.model import Model
+from ..core.model.inputs import matrix_of
+from ..core.model.io import from_arrays
+from ..core.model.model import Model
 
 MODEL_FILE = "model.npz"
 CODES_FILE = "missing_codes.json"

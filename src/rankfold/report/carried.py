@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rankfold.core.scoring.cells import Array
+from rankfold.core.model.cells import Array
 from rankfold.report.facts import Origin
 
 MOST_GROUPS = 8

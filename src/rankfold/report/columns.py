@@ -6,8 +6,8 @@ from os.path import commonprefix
 
 import numpy as np
 
-from rankfold.core.scoring.cells import Array
-from rankfold.core.scoring.model import Model
+from rankfold.core.model.cells import Array
+from rankfold.core.model.model import Model
 
 _SPECTRUM_COLUMNS = (20, 1_000)
 _ROUGHNESS = 0.2

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from rankfold.core.bootstrap import Stability
-from rankfold.core.drift import Drift
-from rankfold.core.sample import Sample
-from rankfold.core.scoring.cells import Array
-from rankfold.core.scoring.model import Model
+from rankfold.core.model.cells import Array
+from rankfold.core.model.model import Model
+from rankfold.core.monitoring.drift import Drift
+from rankfold.core.stability.bootstrap import Stability
+from rankfold.core.stats.sampling import Sample
 from rankfold.core.training import Fit
 from rankfold.report.trace import Trace
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rankfold.core.sample import spread_positions
-from rankfold.core.scoring.cells import Array, stored_cells
-from rankfold.core.scoring.model import Scored
+from rankfold.core.model.cells import Array, stored_cells
+from rankfold.core.model.model import Scored
+from rankfold.core.stats.sampling import spread_positions
 from rankfold.report.carried import Gradient, Groups, colouring
 from rankfold.report.facts import Training
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from rankfold.core.scoring.cells import Array
+from rankfold.core.model.cells import Array
 from rankfold.core.training import Fit
 from rankfold.report.columns import largest
 from rankfold.report.facts import Origin, Scoring, Training

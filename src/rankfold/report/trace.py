@@ -9,9 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from rankfold.core.chunks import Chunk
-from rankfold.core.scoring.cells import Array
-from rankfold.core.scoring.model import Limits, Model, Scored
+from rankfold.core.model.cells import Array
+from rankfold.core.model.model import Limits, Model, Scored
+from rankfold.core.stats.chunks import Chunk
 
 SPANS = 2_000
 WORST_ROWS = 20

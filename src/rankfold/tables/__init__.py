@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rankfold.tables.dataset import Dataset
-    from rankfold.tables.destinations import check_output
+    from rankfold.tables.inference.roles import Layout
     from rankfold.tables.opening import open_table
-    from rankfold.tables.output import write_scored, write_table
-    from rankfold.tables.roles import Layout
+    from rankfold.tables.sinks.destinations import check_output
+    from rankfold.tables.sinks.output import write_scored, write_table
 
 __all__ = ["Dataset", "Layout", "check_output", "open_table", "write_scored", "write_table"]
 
 _MODULES = {
     "Dataset": "dataset",
-    "Layout": "roles",
-    "check_output": "destinations",
+    "Layout": "inference.roles",
+    "check_output": "sinks.destinations",
     "open_table": "opening",
-    "write_scored": "output",
-    "write_table": "output",
+    "write_scored": "sinks.output",
+    "write_table": "sinks.output",
 }
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rankfold.core.scoring.cells import Array, Matrix
-from rankfold.tables import numerals
-from rankfold.tables.numerals import MarkFinder, Marks
+from rankfold.core.model.cells import Array, Matrix
+from rankfold.tables.inference import numerals
+from rankfold.tables.inference.numerals import MarkFinder, Marks
 
 _PARSED_AT_ONCE = 500_000
 

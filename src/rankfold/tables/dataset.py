@@ -11,15 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankfold.core.chunks import Chunk, Merge, Summary, Table
-from rankfold.core.scoring.cells import Array, Matrix
+from rankfold.core.model.cells import Array, Matrix
+from rankfold.core.model.inputs import InputSchema
+from rankfold.core.stats.chunks import Chunk, Merge, Summary, Table
 from rankfold.engines import ArrayTable, Cluster, PartitionedTable, Threads
 from rankfold.errors import ConfigError
 from rankfold.tables import names
-from rankfold.tables.blocks import Block
+from rankfold.tables.blocks import Block, missing_codes
+from rankfold.tables.inference.roles import Layout
 from rankfold.tables.parts import Filtered, Part
 from rankfold.tables.profile import Profile
-from rankfold.tables.roles import Layout
 from rankfold.tables.scratch import Scratch
 
 
@@ -56,6 +57,11 @@ class Dataset:
     @property
     def features(self) -> tuple[str, ...]:
         return self.layout.features
+
+    @property
+    def inputs(self) -> InputSchema:
+        codes = tuple(sorted(missing_codes(self.layout.missing_values)))
+        return InputSchema(self.features, missing_codes=codes)
 
     @property
     def carried(self) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Input past these sizes is refused, since it would exhaust memory or disk before failing."""
 
-from rankfold.core.chunks import MOST_COLUMNS
+from rankfold.core.stats.chunks import MOST_COLUMNS
 from rankfold.errors import DataError
 
 COLUMNS = 100_000

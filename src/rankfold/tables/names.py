@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from rankfold.core.scoring.frames import column_key
+from rankfold.core.model.inputs import column_key
 
 ROW_NAME = "row_name"
 """For a first column without a name, where R and pandas write their index."""

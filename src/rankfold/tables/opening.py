@@ -10,21 +10,22 @@ import pyarrow as pa
 import xxhash
 
 from rankfold.config.input import DecimalMark, InputSettings
-from rankfold.core.scoring.cells import Matrix
+from rankfold.core.model.cells import Matrix
 from rankfold.engines import Cluster, Threads
 from rankfold.errors import DataError
 from rankfold.privacy import redact
-from rankfold.tables import names, numerals, readers, roles
+from rankfold.tables import names, readers
 from rankfold.tables.blocks import Converter
 from rankfold.tables.dataset import Dataset
-from rankfold.tables.files import File, files_at
-from rankfold.tables.locations import Location, is_database, locate
-from rankfold.tables.numerals import MarkFinder
+from rankfold.tables.inference import numerals, roles
+from rankfold.tables.inference.numerals import MarkFinder
+from rankfold.tables.inference.roles import Layout, Wishes
+from rankfold.tables.inference.traits import Traits, traits_of
 from rankfold.tables.parts import InMemory, InPlace, Part
 from rankfold.tables.readers.source import Source
-from rankfold.tables.roles import Layout, Wishes
 from rankfold.tables.scanning import Plan, Scan, scan_in_place, scan_once
-from rankfold.tables.traits import Traits, traits_of
+from rankfold.tables.sources.files import File, files_at
+from rankfold.tables.sources.locations import Location, is_database, locate
 
 
 def open_table(

@@ -8,11 +8,11 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from rankfold.core.scoring.cells import Array, Matrix, is_sparse
+from rankfold.core.model.cells import Array, Matrix, is_sparse
 from rankfold.errors import DataError
 from rankfold.tables.blocks import Block, Converter
-from rankfold.tables.files import File
 from rankfold.tables.readers.source import Piece
+from rankfold.tables.sources.files import File
 
 
 class Part(Protocol):

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rankfold.core.scoring.cells import Array, Matrix, is_sparse
+from rankfold.core.model.cells import Array, Matrix, is_sparse
 from rankfold.tables.blocks import Block
 
 _NINES = [9.9, 99.9, 99.99, 999.9, 999.99, 999.25, 9999.9, 9999.99]

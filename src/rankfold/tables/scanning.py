@@ -13,10 +13,10 @@ import xxhash
 from rankfold.config.input import InputSettings
 from rankfold.engines import Cluster, Threads
 from rankfold.tables.blocks import Block
+from rankfold.tables.inference.traits import Traits, traits_of
 from rankfold.tables.parts import InMemory, InPlace, Part
 from rankfold.tables.profile import Profile
 from rankfold.tables.scratch import Scratch
-from rankfold.tables.traits import Traits, traits_of
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

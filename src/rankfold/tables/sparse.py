@@ -8,15 +8,15 @@ import scipy.sparse
 import xxhash
 
 from rankfold.config.input import InputSettings
-from rankfold.core.scoring.cells import Matrix, row_blocks
+from rankfold.core.model.cells import Matrix, row_blocks
 from rankfold.errors import DataError
 from rankfold.tables.blocks import Block, missing_codes
-from rankfold.tables.files import File
+from rankfold.tables.inference.traits import traits_of
 from rankfold.tables.parts import InMemory, Part
 from rankfold.tables.profile import Profile
 from rankfold.tables.readers.arrays import read_sparse
 from rankfold.tables.scanning import Plan, Scan, Survey
-from rankfold.tables.traits import traits_of
+from rankfold.tables.sources.files import File
 
 
 def read_matrices(files: Sequence[File], settings: InputSettings) -> Matrix:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from rankfold.config.settings import Settings
-from rankfold.core.bootstrap import Stability
-from rankfold.core.drift import Drift
+from rankfold.core.monitoring.drift import Drift
+from rankfold.core.stability.bootstrap import Stability
 from rankfold.core.training import Fit
 from rankfold.registry.features import log_features
 from rankfold.registry.runs import Run, search_key

@@ -3,7 +3,7 @@
 from itertools import compress
 
 from rankfold.config.settings import Settings
-from rankfold.core.scoring.cells import Array
+from rankfold.core.model.cells import Array
 from rankfold.core.training import Fit
 from rankfold.errors import ConfigError
 from rankfold.registry import packaging, versions

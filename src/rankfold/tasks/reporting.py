@@ -6,9 +6,9 @@ from pathlib import Path
 from prefect.artifacts import create_markdown_artifact
 
 from rankfold import report
-from rankfold.core.bootstrap import Stability
-from rankfold.core.drift import Drift
-from rankfold.core.sample import Sample
+from rankfold.core.monitoring.drift import Drift
+from rankfold.core.stability.bootstrap import Stability
+from rankfold.core.stats.sampling import Sample
 from rankfold.core.training import Fit
 from rankfold.privacy import redact
 from rankfold.registry.packaging import Stored

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rankfold.core.chunks import Chunk
-from rankfold.core.scoring.model import Model
+from rankfold.core.model.model import Model
+from rankfold.core.stats.chunks import Chunk
 from rankfold.report import Trace
 
 

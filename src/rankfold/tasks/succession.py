@@ -7,9 +7,9 @@ import numpy as np
 
 from rankfold.config.names import Reference
 from rankfold.config.settings import Promotion, Settings
-from rankfold.core import alignment
-from rankfold.core.scoring.cells import Array
-from rankfold.core.scoring.model import Model
+from rankfold.core.model.cells import Array
+from rankfold.core.model.model import Model
+from rankfold.core.stability import alignment
 from rankfold.core.training import Fit
 from rankfold.registry import packaging, versions
 from rankfold.registry.versions import Version

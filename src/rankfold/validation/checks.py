@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rankfold.config.validation import ValidationSettings
-from rankfold.core.scoring.cells import Array
+from rankfold.core.model.cells import Array
 from rankfold.tables.dataset import Dataset
 from rankfold.validation.columns import column_problems
 from rankfold.validation.contract import Contract

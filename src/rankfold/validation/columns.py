@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from rankfold.core.scoring.cells import Array, dense, is_sparse
+from rankfold.core.model.cells import Array, dense, is_sparse
 from rankfold.errors import RankfoldError
 from rankfold.tables import names
 from rankfold.tables.blocks import Block

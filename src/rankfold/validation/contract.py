@@ -19,7 +19,7 @@ from great_expectations.expectations.core.expect_column_values_to_be_between imp
 
 from rankfold.config.validation import ExpectationSettings
 from rankfold.tables.dataset import Dataset
-from rankfold.tables.roles import Layout
+from rankfold.tables.inference.roles import Layout
 from rankfold.validation.runner import suite_of
 
 _SHORT_GAP = 4

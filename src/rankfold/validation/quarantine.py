@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rankfold.core.scoring.cells import Array, dense, is_sparse, locate
+from rankfold.core.model.cells import Array, dense, is_sparse, locate
 from rankfold.tables.blocks import Block
 from rankfold.tables.dataset import Dataset
-from rankfold.tables.destinations import check_destination
-from rankfold.tables.output import write_rows, write_table
+from rankfold.tables.sinks.destinations import check_destination
+from rankfold.tables.sinks.output import write_rows, write_table
 from rankfold.validation.rows import Failure
 
 _ROW, _REASON = "quarantine_row", "quarantine_reason"

@@ -12,11 +12,12 @@ from great_expectations.expectations.metadata_types import FailureSeverity
 from great_expectations.expectations.registry import list_registered_expectation_implementations
 
 from rankfold.config.validation import ExpectationSettings
-from rankfold.core.scoring.cells import Array, dense
+from rankfold.core.model.cells import Array, dense
 from rankfold.errors import ConfigError
-from rankfold.tables import names, numerals
+from rankfold.tables import names
 from rankfold.tables.blocks import as_type
 from rankfold.tables.dataset import Dataset
+from rankfold.tables.inference import numerals
 from rankfold.validation import runner
 from rankfold.validation.result import Problem
 

@@ -9,8 +9,8 @@ from unicodedata import east_asian_width
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rankfold.core.scoring.cells import Array
-from rankfold.core.scoring.model import Limits
+from rankfold.core.model.cells import Array
+from rankfold.core.model.model import Limits
 
 Spec = dict[str, Any]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rankfold.core.scoring.cells import Array
+from rankfold.core.model.cells import Array
 from rankfold.report.carried import timeline
 from rankfold.report.facts import Scoring
 from rankfold.report.figures import chart

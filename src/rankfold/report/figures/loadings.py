@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rankfold.core.scoring.cells import Array
-from rankfold.core.scoring.model import Model
+from rankfold.core.model.cells import Array
+from rankfold.core.model.model import Model
 from rankfold.report.columns import Spectrum, names_of, shared_start, strongest
 from rankfold.report.facts import Training
 from rankfold.report.figures import chart

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankfold.core.scoring.cells import Array
+from rankfold.core.model.cells import Array
 from rankfold.core.training import Fit
 from rankfold.report.carried import Gradient, Groups
 from rankfold.report.columns import largest

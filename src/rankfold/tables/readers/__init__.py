@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from rankfold.config.input import InputSettings
 from rankfold.errors import ConfigError
-from rankfold.tables.files import File
 from rankfold.tables.readers.source import Source
+from rankfold.tables.sources.files import File
 
 
 def read(file: File, settings: InputSettings, known: Sequence[str]) -> Source:

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from rankfold.config.input import Format, InputSettings
-from rankfold.core.scoring.cells import Array, Matrix
+from rankfold.core.model.cells import Array, Matrix
 from rankfold.errors import DataError
 from rankfold.tables import limits, names
-from rankfold.tables.files import File, check_archive
 from rankfold.tables.readers.records import source_of
 from rankfold.tables.readers.source import Source
+from rankfold.tables.sources.files import File, check_archive
 
 
 def read_npy(file: File, settings: InputSettings) -> Source:

@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 
 from rankfold.config.input import InputSettings
 from rankfold.tables import limits, names
-from rankfold.tables.files import File
 from rankfold.tables.readers.records import source_of
 from rankfold.tables.readers.source import Source, sample_rows
+from rankfold.tables.sources.files import File
 
 _PAGE_BYTES = 3 * 2**20
 """What a column's reader holds, at the usual sizes: a page and a dictionary, packed and not."""

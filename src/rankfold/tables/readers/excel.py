@@ -9,9 +9,9 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from rankfold.config.input import InputSettings
 from rankfold.errors import ConfigError, DataError
 from rankfold.tables import limits, names
-from rankfold.tables.files import File, check_archive
 from rankfold.tables.readers.records import read_grid
 from rankfold.tables.readers.source import Source
+from rankfold.tables.sources.files import File, check_archive
 
 
 def read_excel(file: File, settings: InputSettings, known: Sequence[str]) -> Source:

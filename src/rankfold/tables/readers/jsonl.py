@@ -9,10 +9,10 @@ import pyarrow as pa
 from rankfold.config.input import InputSettings
 from rankfold.errors import DataError
 from rankfold.tables import limits, names
-from rankfold.tables.files import File
 from rankfold.tables.readers.lines import blocks_of
 from rankfold.tables.readers.records import source_of, table_of
 from rankfold.tables.readers.source import Source
+from rankfold.tables.sources.files import File
 
 
 def read_jsonl(file: File, settings: InputSettings) -> Source:

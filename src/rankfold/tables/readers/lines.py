@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rankfold.errors import DataError
 from rankfold.tables import limits
-from rankfold.tables.files import File
+from rankfold.tables.sources.files import File
 
 # With more rivals, a lone "café" is given to the wrong one.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "euc_kr")

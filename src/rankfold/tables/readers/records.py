@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from rankfold.config.input import InputSettings
-from rankfold.tables.header import find_header
+from rankfold.tables.inference.header import find_header
 from rankfold.tables.readers.source import Source, piece_of, sample_rows
 
 Records = Sequence[Sequence[Any]]

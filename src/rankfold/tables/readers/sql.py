@@ -10,9 +10,9 @@ from rankfold.config.input import InputSettings
 from rankfold.errors import ConfigError, DataError, RankfoldError
 from rankfold.privacy import redact
 from rankfold.tables import names
-from rankfold.tables.locations import expand, explain
 from rankfold.tables.readers.records import CELL_COST, source_of, table_of
 from rankfold.tables.readers.source import Source
+from rankfold.tables.sources.locations import expand, explain
 
 
 def read_sql(source: str, settings: InputSettings) -> Source:

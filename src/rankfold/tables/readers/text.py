@@ -16,12 +16,13 @@ import pyarrow.csv
 
 from rankfold.config.input import DecimalMark, InputSettings
 from rankfold.errors import DataError
-from rankfold.tables import limits, numerals
-from rankfold.tables.files import File
-from rankfold.tables.header import find_header
+from rankfold.tables import limits
+from rankfold.tables.inference import numerals
+from rankfold.tables.inference.header import find_header
 from rankfold.tables.readers.lines import blocks_of, find_delimiter, find_encoding
 from rankfold.tables.readers.records import read_grid
 from rankfold.tables.readers.source import Piece, Source, sample_rows
+from rankfold.tables.sources.files import File
 
 _HEAD_BYTES = 2**20
 _HEAD_LINES = 12

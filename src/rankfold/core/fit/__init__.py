@@ -1,0 +1,1 @@
+"""From a table to its `Statistics`, and from those to components."""

@@ -1,0 +1,1 @@
+"""Alarm limits, events and drift."""

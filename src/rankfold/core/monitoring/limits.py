@@ -1,0 +1,120 @@
+"""Alarm limits: learned from held-out rows, or from the textbook's formulas."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import fdtri, ndtri
+
+from rankfold.core.model.cells import Array, Matrix, locate, row_blocks, stored
+from rankfold.core.model.model import Limits
+from rankfold.core.model.scaler import Units
+from rankfold.core.stats.sampling import spread_positions
+
+_FIRST_BAND = 3.0
+_LEAST_TAIL_ROWS = 10
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Statistics of rows under models that never saw them, less the usual excess of new rows."""
+
+    t2: Array
+    q: Array
+    distance: Array
+    spiked: float
+    """The share of rows that held a spike."""
+
+    def mixed(self, other: "HeldOut", other_share: float) -> "HeldOut":
+        """As many rows of each as their shares allow."""
+        shares = np.array([1 - other_share, other_share]).clip(1e-12)
+        sizes = np.array([len(self.t2), len(other.t2)])
+        counts = np.minimum(np.ceil(shares * (sizes / shares)[sizes > 0].min(initial=1e5)), sizes)
+        own, new = (
+            np.stack([part.t2, part.q, part.distance])[:, spread_positions(size, int(count))]
+            if size
+            else np.empty((3, 0))
+            for part, size, count in zip((self, other), sizes, counts, strict=True)
+        )
+        t2, q, distance = np.hstack([own, new])
+        return HeldOut(t2, q, distance, float(shares @ [self.spiked, other.spiked]))
+
+
+def spike_limit(values: Matrix, units: Units) -> float:
+    """Where the columns' own tails end and gross errors begin, in multiples of a tail.
+
+    Even a heavy tail thins out: each band from x to 2x holds more cells than all that lie past
+    it. The first band that does not is the gap before the spikes.
+    """
+    far = []
+    for rows in row_blocks(values, 100_000):
+        deviations = units.deviations(values[rows])
+        unusual = units.beyond(deviations, _FIRST_BAND * 1.6)
+        far.append(units.in_tails(stored(deviations)[unusual], locate(deviations, unusual)[1]))
+    sizes = np.concatenate(far)
+    edge = _FIRST_BAND
+    while np.count_nonzero(sizes > edge) > 2 * np.count_nonzero(sizes > 2 * edge):
+        edge *= 2
+    return 2 * edge
+
+
+def held_out_limits(
+    held_out: HeldOut, inflation: float, rows: float, k: int, rate: float, spike: float
+) -> Limits:
+    """T2 gets at most half of the false alarms, and the distance gets the rest."""
+    t2 = max(
+        upper_quantile(held_out.t2, rate / 2) * t2_inflation(rows, k), t2_limit(rows, k, rate / 2)
+    )
+    by_t2 = held_out.t2 * t2_inflation(rows, k) > t2
+    # Few rows cannot show that T2 leaves part of its half unused.
+    within_reach = (held_out.t2 * t2_inflation(rows, k) > t2 / 2).any()
+    left = rate - min((by_t2.sum() + within_reach) / (len(by_t2) + 2 / rate), rate / 2)
+    distance = upper_quantile(held_out.distance[~by_t2], left) * float(inflation)
+    return Limits(t2, upper_quantile(held_out.q, rate), distance, spike)
+
+
+def textbook_limits(rows: float, k: int, discarded: Array, rate: float, spike: float) -> Limits:
+    return Limits(t2_limit(rows, k, rate), q_limit(discarded, rate), np.inf, spike)
+
+
+def upper_quantile(values: Array, rate: float) -> float:
+    """The value that new rows exceed at `rate`.
+
+    A power law is fitted to the largest values, which is steadier than the one that happens to
+    stand at that rank, and reaches past the largest where rows are few.
+    """
+    count = min(max(round(3 * rate * len(values)), _LEAST_TAIL_ROWS), len(values) // 2)
+    if count < 1:
+        return float(np.finfo(np.float32).max)  # too few rows to call anything abnormal
+    if rate > 0.1:
+        return float(np.quantile(values, 1 - rate))
+    start, *tail = np.sort(values)[-count - 1 :]
+    if start <= 0:
+        return float(tail[-1])
+    heaviness = np.log(np.array(tail) / start).mean()
+    # The predictive form, which allows for the error in `heaviness`.
+    reach = heaviness * count * (((count + 1) / ((len(values) + 1) * rate)) ** (1 / count) - 1)
+    return float(start * np.exp(min(reach, 50)))
+
+
+def t2_inflation(rows: float, k: int) -> float:
+    return (rows + 1) / max(rows - k - 2, 1)
+
+
+def t2_limit(rows: float, k: int, rate: float) -> float:
+    """Hotelling's limit for a new observation."""
+    spare = max(rows - k, 1)
+    return float(k * (rows**2 - 1) / (rows * spare) * fdtri(k, spare, 1 - rate))
+
+
+def q_limit(discarded: Array, rate: float) -> float:
+    """Jackson and Mudholkar's limit, from the eigenvalues that were not kept."""
+    if not discarded.any():
+        return 0.0
+    size = discarded.max()
+    first, second, third = (np.sum((discarded / size) ** power) for power in (1, 2, 3))
+    # Their power turns negative on very uneven eigenvalues, where the formula is not meant to hold.
+    power = max(1 - 2 * first * third / (3 * second**2), 1e-3)
+    normal = ndtri(1 - rate) * np.sqrt(2 * second) * power / first
+    return float(
+        size * first * (normal + 1 + second * power * (power - 1) / first**2) ** (1 / power)
+    )

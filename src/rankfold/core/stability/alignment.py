@@ -1,0 +1,125 @@
+"""Makes a new model's features stand in for an old one's, and measures how well they do.
+
+A refit may flip a feature, swap two, or turn a pair with nearly equal eigenvalues by any angle.
+All three are one orthogonal matrix, found here from both models' features on the same rows.
+"""
+
+from itertools import compress
+
+import numpy as np
+
+from rankfold.core.model.cells import Array, Matrix, dense
+from rankfold.core.model.model import Model
+from rankfold.core.stats.sampling import spread_positions
+
+_MOST_ROWS = 10_000
+_MOST_CELLS = 2_000_000
+_HIDDEN_ROWS = 500
+_HIDDEN_SHARE = 0.1
+_LARGEST_MISS = 5.0
+
+
+def ordinary_rows(model: Model, sample: Matrix) -> Array:
+    """Rows to compare on: evenly spread, and without alarms, which would outweigh all the rest."""
+    wanted = max(_fewest_rows(model), min(_MOST_ROWS, _MOST_CELLS // sample.shape[1]))
+    chosen = spread_positions(sample.shape[0], min(sample.shape[0], wanted))
+    rows = dense(sample[chosen]).astype(float)
+    scored = model.score(rows)
+    ordinary: Array = rows[~scored.alarm & np.isfinite(scored.features).all(axis=1)]
+    return ordinary
+
+
+def topped_up(model: Model, rows: Array) -> Array:
+    """With rows that the model imagines, where there are too few real ones to compare on."""
+    projection, lacking = model.projection, max(0, _fewest_rows(model) - len(rows))
+    scores = np.random.default_rng(0).standard_normal((lacking, model.n_components))
+    if not projection.whiten:
+        scores *= np.sqrt(projection.variances)
+    return np.vstack([rows, model.inverse_transform(scores @ projection.rotation)])
+
+
+def features_of(model: Model, rows: Array, columns: tuple[str, ...]) -> Array:
+    """The model's features for rows whose columns are in another order."""
+    return model.transform(_reordered(rows, columns, model.columns))
+
+
+def rotation_onto(new: Array, old: Array) -> Array:
+    """The orthogonal R that brings `new @ R` closest to `old` (Procrustes). Both are n x k."""
+    left, _, right = np.linalg.svd(_centred(new).T @ _centred(old))
+    rotation: Array = left @ right
+    return rotation
+
+
+def matching_onto(new: Array, old: Array) -> Array:
+    """The R that only flips and reorders. Features with no counterpart keep their order, last."""
+    from scipy.optimize import linear_sum_assignment
+
+    correlation = _unit(old).T @ _unit(new)
+    olds, news = linear_sum_assignment(np.abs(correlation), maximize=True)
+    signs = np.ones(new.shape[1])
+    signs[news] = np.where(correlation[olds, news] < 0, -1.0, 1.0)
+    order = np.concatenate([news, np.setdiff1d(np.arange(new.shape[1]), news)])
+    matching: Array = np.diag(signs)[:, order]
+    return matching
+
+
+def agreement(new: Array, old: Array) -> Array:
+    """For each feature that both have: the share of the old one's variance that the new one hits.
+
+    Unlike a correlation it falls with an offset or a change of scale, which mislead a downstream
+    model just as much. 1 is identical, and 0 no better than a constant.
+    """
+    k = min(new.shape[1], old.shape[1])
+    missed = np.square(new[:, :k] - old[:, :k]).sum(axis=0)
+    spread = np.square(_centred(old[:, :k])).sum(axis=0)
+    share = np.divide(missed, spread, out=np.ones(k), where=spread > 0)
+    result: Array = np.clip(1 - share, 0, 1)
+    return result
+
+
+def held_out_errors(new: Model, old: Model, rows: Array) -> tuple[float, float]:
+    """Each model's mean squared error on the same hidden cells, predicted from the rest of a row.
+
+    `rows` has the new model's columns. Errors are in the old model's units, and capped so that a
+    few wild cells do not decide.
+    """
+    needed = tuple(compress(old.columns, old.used))
+    rows = rows[:: max(1, len(rows) // _HIDDEN_ROWS)]
+    truth = _reordered(rows, new.columns, needed)
+    hidden = (np.random.default_rng(0).random(truth.shape) < _HIDDEN_SHARE) & np.isfinite(truth)
+    rest = np.where(hidden, np.nan, truth)
+    spread = np.broadcast_to(old.units.unit, truth.shape)[hidden]
+    scale = np.broadcast_to(old.scale[old.used], truth.shape)[hidden]
+
+    def misses(model: Model) -> Array:
+        rebuilt = model.inverse_transform(features_of(model, rest, needed))
+        miss = np.abs(_reordered(rebuilt, model.columns, needed) - truth)[hidden]
+        capped: Array = np.minimum(miss, _LARGEST_MISS * spread) / scale
+        return capped
+
+    both = np.stack([misses(new), misses(old)])
+    both = both[:, np.isfinite(both).all(axis=0)]
+    new_error, old_error = np.square(both).sum(axis=1) / max(both.shape[1], 1)
+    return float(new_error), float(old_error)
+
+
+def _fewest_rows(model: Model) -> int:
+    return max(200, 5 * model.n_components)
+
+
+def _reordered(rows: Array, present: tuple[str, ...], wanted: tuple[str, ...]) -> Array:
+    place = {name: index for index, name in enumerate(present)}
+    padded = np.column_stack([rows, np.full(len(rows), np.nan)])
+    return padded[:, [place.get(name, -1) for name in wanted]]
+
+
+def _centred(features: Array) -> Array:
+    centred: Array = features - features.mean(axis=0)
+    return centred
+
+
+def _unit(features: Array) -> Array:
+    centred = _centred(features)
+    lengths = np.linalg.norm(centred, axis=0)
+    unit: Array = centred / np.where(lengths > 0, lengths, 1)
+    return unit

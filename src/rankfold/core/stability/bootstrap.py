@@ -1,0 +1,208 @@
+"""How much the components would change on another sample of the same size.
+
+Nothing is refitted. A resample reweights runs of rows, which changes the covariance and the scales.
+Among the leading components that change is solved exactly, so they can mix and swap; towards all
+other directions it is taken to first order.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from rankfold.core.fit.outliers import tame
+from rankfold.core.model.cells import Array, Matrix, dense, row_blocks, squares, stored_cells
+from rankfold.core.model.projection import ROUNDING
+from rankfold.core.stats.autocorrelation import likeness_of, series_of
+from rankfold.core.stats.covariance import Rows, column_squares
+from rankfold.core.stats.eigen import iterate
+from rankfold.core.stats.quantiles import SortedColumns
+from rankfold.core.stats.sampling import Sample, spread_positions
+from rankfold.core.training import Fit
+
+_RESAMPLES = 100
+_RUNS = (20, 100)
+_MOST_ROWS = 20_000
+_MOST_CELLS = 8_000_000
+_MOST_COMPONENTS = 150
+_NEIGHBOURS = 6
+_MIXED = 0.15
+"""A component is interchangeable if, one time in twenty, it loses this much to others."""
+
+
+@dataclass(frozen=True)
+class Stability:
+    """95% intervals. Loadings are (k, columns). Components past the 150th get NaN."""
+
+    loading_low: Array
+    loading_high: Array
+    correlation_low: Array
+    correlation_high: Array
+    variance_low: Array
+    variance_high: Array
+    verdicts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Resamples:
+    deviations: Matrix
+    """The rows, ordered so that each run is consecutive."""
+    runs: list[slice]
+    weights: Array
+    """(resamples, runs): the change in the weight of each of a run's rows."""
+
+    def change_in_mean(self, values: Matrix) -> Array:
+        sums = [np.ones(run.stop - run.start) @ values[run] for run in self.runs]
+        result: Array = self.weights @ np.stack(sums)
+        return result
+
+    def change_in_product(self, left: Matrix, right: Array) -> Array:
+        sums = np.stack([left[run].T @ right[run] for run in self.runs])
+        return np.tensordot(self.weights, sums, axes=1)
+
+
+def bootstrap(fit: Fit, sample: Sample) -> Stability:
+    """`sample` is drawn from the rows that `fit` was trained on."""
+    model, projection = fit.model, fit.model.projection
+    rng = np.random.default_rng(fit.options.random_state)
+    resamples = _resample(fit, sample, rng)
+    k = min(model.n_components, _MOST_COMPONENTS)
+    basis, values = _leading(fit, resamples.deviations, k, rng)
+    weighted = basis * projection.weights[:, None]
+    scores = resamples.deviations @ weighted - projection.mean @ weighted
+    stretch = np.exp(-_change_in_log_scale(fit, resamples))
+
+    # New scales stretch the basis. `root` squared is the Gram matrix of the stretched basis.
+    inner = resamples.change_in_product(scores, scores)
+    sizes, turns = np.linalg.eigh(np.stack([(basis.T * each**2) @ basis for each in stretch]))
+    root = turns * np.sqrt(sizes)[:, None] @ turns.mT
+    new_values, mixing = _matched(*np.linalg.eigh(root @ (np.diag(values) + inner) @ root), k)
+    in_basis = np.linalg.solve(root, mixing)
+    rest = max(fit.total_variance - values.sum(), 0) / max(len(basis) - len(values), 1)
+    lead = np.maximum(values - rest, np.maximum(values / 4, ROUNDING * values[0]))
+    tilting = in_basis / lead[:, None]
+    within = in_basis - (inner + 2 * rest * (root - np.eye(len(values)))) @ tilting
+
+    rotation = np.broadcast_to(projection.rotation[:k, :k], (_RESAMPLES, k, k))
+    if fit.options.rotation:  # varimax looks at the subspace, and not at the axes that span it
+        left, _, right = np.linalg.svd(mixing[:, :k].mT)
+        rotation = left @ right @ rotation
+    mean_change = resamples.change_in_mean(scores)
+    spreads = np.empty((2, len(basis), k))
+    for columns in row_blocks(basis, 20_000):
+        image = resamples.change_in_product(resamples.deviations[:, columns], scores)
+        image -= projection.mean[columns, None] * mean_change[:, None]
+        image *= projection.weights[columns, None]
+        image += (stretch[:, columns, None] - 1) * (2 * rest * basis[columns])
+        axes = stretch[:, columns, None] * (basis[columns] @ within + image @ tilting)
+        spreads[0, columns] = (axes @ rotation).std(axis=0)
+        spreads[1, columns] = (axes * np.sqrt(new_values)[:, None] @ rotation).std(axis=0)
+
+    reach = stdtrit(max(len(resamples.runs) - 1, 1), 0.975)
+    variances = np.einsum("ra,rab->rb", new_values, np.square(rotation))
+    estimate = model.explained_variance
+    factor = np.exp(reach * variances.std(axis=0) / (variances.mean(axis=0) + ROUNDING * values[0]))
+    padding = (0, model.n_components - k)
+    factor = np.pad(factor, padding, constant_values=np.nan)
+    direction, correlation = np.pad(
+        model.widen(reach * spreads.mT), ((0, 0), padding, (0, 0)), constant_values=np.nan
+    )
+    overlaps = mixing @ rotation
+    overlaps[:, :k] = projection.rotation[:k, :k].T @ overlaps[:, :k]
+    return Stability(
+        (model.components - direction).clip(-1, 1),
+        (model.components + direction).clip(-1, 1),
+        model.loadings("correlation") - correlation,
+        model.loadings("correlation") + correlation,
+        estimate / factor,
+        estimate * factor,
+        _verdicts(overlaps, model.n_components) + ("not assessed",) * padding[1],
+    )
+
+
+def _resample(fit: Fit, sample: Sample, rng: np.random.Generator) -> _Resamples:
+    drawn = len(sample.positions)
+    affordable = max(500, _MOST_CELLS * drawn // max(stored_cells(sample.values), 1))
+    chosen = spread_positions(drawn, min(drawn, _MOST_ROWS, affordable))
+    labels = np.arange(drawn) if sample.groups is None else sample.groups
+    _, first, labels = np.unique(labels[chosen], return_index=True, return_inverse=True)
+    labels = np.argsort(np.argsort(first))[labels]  # numbered in order of appearance
+    order = np.argsort(labels, kind="stable")
+    tamed = tame(sample.values[chosen[order]], fit.model.units, fit.model.clip)
+    fit.model.gaussian.fill(tamed.deviations, tamed.gaps, tamed.clip)
+
+    # Rows that resemble their neighbours are drawn in runs long enough to hold the resemblance.
+    likeness = float(likeness_of(series_of(sample.stretch, fit.model.units)).max())
+    alike = (1 + likeness) / (1 - likeness) if likeness > 0.3 else 0
+    count = min(int(np.clip(sample.table_rows / max(3 * alike, 1), *_RUNS)), len(first))
+    sizes = np.bincount(labels[order][tamed.kept] * count // len(first))
+    sizes = sizes[sizes > 0]
+    ends = np.cumsum(sizes)
+    draws = rng.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), _RESAMPLES)
+    weights = draws / (draws @ sizes)[:, None] - 1 / ends[-1]
+    # The table varies less than its sample does, unless its rows repeat one another.
+    repeats = max(alike, 1) if sample.groups is None else sample.table_rows
+    weights *= np.sqrt(min(1, len(chosen) * repeats / fit.baseline.rows))
+    runs = [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
+    return _Resamples(tamed.deviations, runs, weights)
+
+
+def _leading(fit: Fit, deviations: Matrix, k: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The model's axes, then the next few from the sample, and their eigenvalues."""
+    projection = fit.model.projection
+    axes, width = projection.axes[:, : k + _NEIGHBOURS], len(projection.axes)
+    count = min(k + _NEIGHBOURS, len(fit.eigenvalues), width)
+    if count > axes.shape[1]:
+        start = np.hstack([axes, rng.standard_normal((width, count - k))])
+        found = iterate(Rows(deviations, np.zeros(width)), projection.weights, start, 3).vectors
+        axes = np.hstack([axes, np.linalg.qr(np.hstack([axes, found[:, k:]]))[0][:, k:]])
+    return axes, fit.eigenvalues[:count]
+
+
+def _change_in_log_scale(fit: Fit, resamples: _Resamples) -> Array:
+    deviations, mean = resamples.deviations, fit.model.projection.mean
+    rows = deviations.shape[0]
+    if fit.options.scaling == "none":
+        return np.zeros((_RESAMPLES, len(mean)))
+    change = resamples.change_in_mean(squares(deviations))
+    change -= 2 * mean * resamples.change_in_mean(deviations)
+    change /= 2 * np.maximum(column_squares(deviations) / rows - mean**2, 1e-12)
+    by_quartiles = np.flatnonzero(~fit.memory.flat & (fit.options.scaling == "robust"))
+    step = min(0.15, 0.6 * rows ** (-1 / 3))
+    shares = np.add.outer([0.25, 0.75], [-step, 0, step]).ravel()
+    for start in range(0, len(by_quartiles), 512):
+        columns = by_quartiles[start : start + 512]
+        cells = dense(deviations[:, columns])
+        first, third = SortedColumns.of(cells).quantiles(shares).reshape(2, 3, -1)
+        # More weight below a quartile moves it down, by that weight over the density there.
+        influence = (cells <= first[1]) * (first[2] - first[0])
+        influence -= (cells <= third[1]) * (third[2] - third[0])
+        influence /= 2 * step * np.maximum(third[1] - first[1], 0.1)
+        change[:, columns] = resamples.change_in_mean(influence)
+    return change.clip(-1, 1)
+
+
+def _matched(values: Array, vectors: Array, k: int) -> tuple[Array, Array]:
+    """For each resample, the eigenpair that matches each of the first k, in order and in sign."""
+    each = np.arange(len(values))
+    overlap = np.abs(vectors[:, :k])
+    match = np.empty((len(values), k), dtype=np.intp)
+    for _ in range(k):  # the clearest pair first
+        original = overlap.max(axis=2).argmax(axis=1)
+        match[each, original] = found = overlap[each, original].argmax(axis=1)
+        overlap[each, original] = overlap[each, :, found] = -1
+    vectors = np.take_along_axis(vectors, match[:, None], axis=2)
+    signs = np.where(np.diagonal(vectors, axis1=1, axis2=2) < 0, -1, 1)
+    return np.maximum(np.take_along_axis(values, match, axis=1), 0), vectors * signs[:, None]
+
+
+def _verdicts(overlaps: Array, kept: int) -> tuple[str, ...]:
+    lost = np.quantile(np.square(overlaps), 0.95, axis=0)
+    np.fill_diagonal(lost, 0)
+    retained = np.quantile(np.square(np.diagonal(overlaps, axis1=1, axis2=2)), 0.05, axis=0)
+    return tuple(
+        "stable"
+        if retained[own] >= 1 - _MIXED
+        else f"interchangeable with {f'pc{other + 1}' if other < kept else 'a dropped component'}"
+        for own, other in enumerate(lost.argmax(axis=0))
+    )

@@ -1,0 +1,1 @@
+"""General statistics, which know nothing of how a model is fitted."""

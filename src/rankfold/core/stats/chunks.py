@@ -1,0 +1,54 @@
+"""A table as the numerics see it: a re-readable sequence of chunks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from rankfold.core.model.cells import Matrix
+
+MOST_COLUMNS = 200_000
+
+Item = TypeVar("Item")
+Summary = TypeVar("Summary")
+Merge = Callable[[Summary, Summary], Summary]
+"""Joins two summaries, the earlier rows first. It may reuse its first argument."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows: floats in either memory order (NaN is a gap), or a CSR array."""
+
+    start: int
+    values: Matrix
+
+
+class Engine(Protocol):
+    def map_merge(
+        self,
+        function: Callable[[Item], Summary],
+        items: Sequence[Item],
+        merge: Merge[Summary],
+        label: str,
+    ) -> Summary:
+        """Apply `function` to each item and merge the results in order."""
+
+
+class Table(Protocol):
+    @property
+    def engine(self) -> Engine: ...
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def resident(self) -> Matrix | None:
+        """All the values, if they are in memory already."""
+
+    @property
+    def memory(self) -> int:
+        """Bytes of rows that may be gathered in one place, if the table is not resident."""
+
+    def map_merge(
+        self, summarise: Callable[[Chunk], Summary], merge: Merge[Summary], label: str
+    ) -> Summary:
+        """Summarise every chunk and merge the results. `label` names the pass for progress."""

@@ -1,0 +1,218 @@
+"""The covariance of deviations, as a matrix or as the rows that imply it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from rankfold.core.model.cells import Array, Matrix, dense, is_sparse
+
+MATRIX_COLUMNS = 2048
+"""Up to this width a d x d matrix is held for each fold."""
+
+
+class Covariance(Protocol):
+    @property
+    def rows(self) -> float: ...
+
+    @property
+    def mean(self) -> Array: ...
+
+    @property
+    def variances(self) -> Array: ...
+
+    def times(self, vectors: Array) -> Array:
+        """The covariance matrix times `vectors`, which is (columns, any)."""
+
+
+def degrees(rows: float) -> float:
+    return max(rows - 1, 1)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Float64 sums over rows of deviations. They add, so one pass serves every fold.
+
+    Deviations are about the median, which is within one standard deviation of the mean. So taking
+    the mean out afterwards costs no precision.
+    """
+
+    rows: float
+    sums: Array
+    products: Array
+
+    @classmethod
+    def of(cls, deviations: Matrix) -> "Moments":
+        products = dense(deviations.T @ deviations)
+        return cls(deviations.shape[0], column_sums(deviations), products)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(
+            self.rows + other.rows, self.sums + other.sums, self.products + other.products
+        )
+
+    def __sub__(self, other: "Moments") -> "Moments":
+        return Moments(
+            self.rows - other.rows, self.sums - other.sums, self.products - other.products
+        )
+
+    def __mul__(self, weight: float) -> "Moments":
+        return Moments(self.rows * weight, self.sums * weight, self.products * weight)
+
+    def converted(self, factor: Array, offset: Array) -> "Moments":
+        """The moments of deviations * factor + offset."""
+        sums = self.sums * factor
+        cross = np.outer(sums + self.rows * offset / 2, offset)
+        products = self.products * np.outer(factor, factor) + cross + cross.T
+        return Moments(self.rows, sums + self.rows * offset, products)
+
+    def absorb(self, other: "Moments") -> "Moments":
+        """The sum, made in this one's own matrix."""
+        np.add(self.products, other.products, out=self.products)
+        return Moments(self.rows + other.rows, self.sums + other.sums, self.products)
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.sums / self.rows
+
+    @cached_property
+    def variances(self) -> Array:
+        return centred_variances(self.products.diagonal(), self.mean, self.rows)
+
+    def times(self, vectors: Array) -> Array:
+        return centred_product(self.products @ vectors, vectors, self.mean, self.rows)
+
+    def matrix(self, weights: Array) -> Array:
+        """The covariance matrix of the columns times `weights`."""
+        matrix: Array = np.outer(-self.sums, self.mean)
+        matrix += self.products
+        matrix *= weights
+        matrix *= weights[:, None] / degrees(self.rows)
+        return matrix
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A covariance that is never formed. Centring is implicit, so sparse rows stay sparse."""
+
+    deviations: Matrix
+    unseen: Array
+    """The variance of each column that its estimated gaps do not show."""
+
+    @property
+    def rows(self) -> float:
+        return float(self.deviations.shape[0])
+
+    @cached_property
+    def mean(self) -> Array:
+        return column_sums(self.deviations) / self.rows
+
+    @cached_property
+    def variances(self) -> Array:
+        squares = column_squares(self.deviations)
+        result: Array = centred_variances(squares, self.mean, self.rows) + self.unseen
+        return result
+
+    def times(self, vectors: Array) -> Array:
+        product = self.deviations.T @ (self.deviations @ vectors)
+        result: Array = centred_product(product, vectors, self.mean, self.rows)
+        result += self.unseen[:, None] * vectors
+        return result
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """Loadings and each column's remaining variance: what is kept of a very wide table."""
+
+    rows: float
+    mean: Array
+    loadings: Array
+    variances: Array
+
+    def __mul__(self, weight: float) -> "LowRank":
+        return LowRank(self.rows * weight, self.mean, self.loadings, self.variances)
+
+    def converted(self, factor: Array, offset: Array) -> "LowRank":
+        loadings, variances = self.loadings * factor[:, None], self.variances * factor**2
+        return LowRank(self.rows, self.mean * factor + offset, loadings, variances)
+
+    def times(self, vectors: Array) -> Array:
+        rest = np.maximum(self.variances - np.square(self.loadings).sum(axis=1), 0)
+        result: Array = self.loadings @ (self.loadings.T @ vectors) + rest[:, None] * vectors
+        return result
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The covariance of two sets of rows together."""
+
+    first: Covariance
+    second: Covariance
+
+    @property
+    def rows(self) -> float:
+        return self.first.rows + self.second.rows
+
+    @cached_property
+    def mean(self) -> Array:
+        return (self.first.mean * self.first.rows + self.second.mean * self.second.rows) / self.rows
+
+    @cached_property
+    def variances(self) -> Array:
+        return self._pool(self.first.variances, self.second.variances, self._gap**2)
+
+    def times(self, vectors: Array) -> Array:
+        between = np.outer(self._gap, self._gap @ vectors)
+        return self._pool(self.first.times(vectors), self.second.times(vectors), between)
+
+    @property
+    def _gap(self) -> Array:
+        result: Array = self.first.mean - self.second.mean
+        return result
+
+    def _pool(self, first: Array, second: Array, between: Array) -> Array:
+        one, other = self.first.rows, self.second.rows
+        total: Array = first * degrees(one) + second * degrees(other)
+        return (total + between * (one * other / self.rows)) / degrees(self.rows)
+
+
+Earlier = Moments | LowRank
+"""What an update knows of the rows before it."""
+
+
+def pool(earlier: Earlier | None, later: Covariance) -> Covariance:
+    if isinstance(earlier, Moments) and isinstance(later, Moments):
+        return earlier + later
+    return Pooled(earlier, later) if earlier else later
+
+
+def projected_moments(covariance: Covariance, axes: Array) -> Moments:
+    """The moments of deviations @ axes."""
+    rows, mean = covariance.rows, covariance.mean @ axes
+    products = (rows - 1) * (axes.T @ covariance.times(axes)) + rows * np.outer(mean, mean)
+    return Moments(rows, rows * mean, products)
+
+
+def centred_variances(squares: Array, mean: Array, rows: float) -> Array:
+    result: Array = np.maximum(squares - rows * mean**2, 0) / degrees(rows)
+    return result
+
+
+def centred_product(product: Array, vectors: Array, mean: Array, rows: float) -> Array:
+    """From Z'Z V to the covariance times V, in place."""
+    product -= np.outer(rows * mean, mean @ vectors)
+    product /= degrees(rows)
+    return product
+
+
+def column_sums(deviations: Matrix) -> Array:
+    result: Array = np.ones(deviations.shape[0]) @ deviations
+    return result
+
+
+def column_squares(deviations: Matrix) -> Array:
+    if is_sparse(deviations):
+        return column_sums(deviations.power(2))
+    result: Array = np.einsum("ij,ij->j", deviations, deviations)
+    return result

@@ -1,0 +1,153 @@
+"""Leading eigenvalues and eigenvectors of a covariance, by the solver that suits its shape."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rankfold.core.model.cells import Array, dense, is_sparse, row_blocks
+from rankfold.core.model.projection import ROUNDING
+from rankfold.core.stats.covariance import Covariance, Moments, Rows, degrees
+
+Solver = Literal["covariance", "gram", "randomized"]
+
+GRAM_ROWS = 2500
+SMALL = 256
+"""Up to this size a full eigendecomposition is as quick as finding a part of one."""
+_OVERSAMPLING = 8
+_ROUGH_STEPS = 5
+_HINTED_STEPS = 2
+_MOST_STEPS = 12
+_SETTLED = 1e-12
+_GRAM_COLUMNS = 4096
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    values: Array
+    """Descending. There may be more of them than of vectors."""
+    vectors: Array
+    """(columns, count), orthonormal."""
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.values > ROUNDING * self.values[0]))
+
+
+def solver_for(covariance: Covariance) -> Solver:
+    if isinstance(covariance, Moments):
+        return "covariance"
+    return "gram" if isinstance(covariance, Rows) and covariance.rows <= GRAM_ROWS else "randomized"
+
+
+def decompose(covariance: Covariance, weights: Array, count: int, seed: int) -> Spectrum:
+    """At least `count` leading eigenpairs of the covariance of the columns times `weights`."""
+    if isinstance(covariance, Moments):
+        matrix = covariance.matrix(weights)
+        return _eigen(matrix) if len(matrix) <= max(SMALL, 4 * count) else _some(matrix, count)
+    if isinstance(covariance, Rows) and covariance.rows <= GRAM_ROWS:
+        return _gram(covariance, weights, count)
+    return _randomized(covariance, weights, count, seed, _MOST_STEPS, None)
+
+
+def sketch(
+    covariance: Covariance, weights: Array, count: int, seed: int, hint: Array | None = None
+) -> Spectrum:
+    """As `decompose`, but only as exact as choosing k needs.
+
+    Components that stand clear of the noise come out right, and the others as other mixtures of
+    that noise. `hint` holds the clear ones of similar rows. It must hold no others, or noise fitted
+    to held-out rows would survive in a fold's model.
+    """
+    if min(len(weights), covariance.rows) <= max(SMALL, 4 * count):
+        return decompose(covariance, weights, count, seed)
+    steps = _ROUGH_STEPS if hint is None else _HINTED_STEPS
+    return _randomized(covariance, weights, count, seed, steps, hint)
+
+
+def _randomized(
+    covariance: Covariance, weights: Array, count: int, seed: int, steps: int, hint: Array | None
+) -> Spectrum:
+    width = min(count + _OVERSAMPLING, len(weights))
+    start = np.random.default_rng(seed).standard_normal((len(weights), width))
+    if hint is not None:
+        start[:, : hint.shape[1]] = hint
+    found = iterate(covariance, weights, start, steps)
+    return Spectrum(found.values[:count], found.vectors[:, :count])
+
+
+def iterate(covariance: Covariance, weights: Array, start: Array, steps: int) -> Spectrum:
+    """Randomized SVD's subspace iteration, ended early once the leading vectors stop moving."""
+    image = start
+    for _ in range(steps):
+        basis = _orthonormal(image)
+        image = covariance.times(basis * weights[:, None])
+        image *= weights[:, None]
+        small = _eigen(basis.T @ image)
+        image = image @ small.vectors
+        # An eigenvector's image is as long as its eigenvalue; any other vector's is longer.
+        leading = slice(max(1, len(small.values) - _OVERSAMPLING))
+        lengths = np.sqrt(np.einsum("ij,ij->j", image, image))
+        if (lengths - small.values <= _SETTLED * small.values)[leading].all():
+            break
+    return Spectrum(small.values, basis @ small.vectors)
+
+
+def with_fixed_signs(vectors: Array) -> Array:
+    """Each vector's largest entry is positive. Among entries that tie, the first decides."""
+    sizes = np.abs(vectors)
+    largest = np.argmax(sizes >= sizes.max(axis=0) * (1 - 1e-6), axis=0)
+    result: Array = vectors * np.where(vectors[largest, np.arange(vectors.shape[1])] < 0, -1, 1)
+    return result
+
+
+def _eigen(matrix: Array) -> Spectrum:
+    values, vectors = np.linalg.eigh(matrix)
+    return Spectrum(np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1]))
+
+
+def _some(matrix: Array, count: int) -> Spectrum:
+    """Every eigenvalue but only `count` vectors, which takes half the time of `eigh`."""
+    from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal, lapack
+
+    size = len(matrix)
+    work = 64 * size
+    packed, main, side, factors, _ = lapack.dsytrd(matrix.T, lower=1, lwork=work, overwrite_a=1)
+    values = eigvalsh_tridiagonal(main, side, lapack_driver="sterf")
+    vectors = eigh_tridiagonal(main, side, select="i", select_range=(size - count, size - 1))[1]
+    vectors[1:] = lapack.dormqr("L", "N", packed[1:, :-1], factors, vectors[1:], work)[0]
+    return Spectrum(np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1]))
+
+
+def _orthonormal(vectors: Array) -> Array:
+    """Through the small Gram matrix, which is several times quicker than QR, where that is safe."""
+    gram = vectors.T @ vectors
+    lengths = np.sqrt(gram.diagonal())
+    if lengths.min() > 0:
+        small = _eigen(gram / np.outer(lengths, lengths))
+        if small.values[-1] > 1e-4 * small.values[0]:
+            result: Array = vectors @ (small.vectors / np.sqrt(small.values) / lengths[:, None])
+            return result
+    return np.linalg.qr(vectors)[0]
+
+
+def _gram(covariance: Rows, weights: Array, count: int) -> Spectrum:
+    deviations = covariance.deviations
+    if is_sparse(deviations):
+        weighted = deviations.multiply(weights).tocsr()
+        gram = dense(weighted @ weighted.T)
+    else:
+        gram = np.zeros((deviations.shape[0],) * 2)
+        for columns in row_blocks(deviations.T, 0, _GRAM_COLUMNS):
+            weighted = deviations[:, columns] * weights[columns]
+            gram += weighted @ weighted.T
+    gram -= gram.mean(axis=0)
+    gram -= gram.mean(axis=1, keepdims=True)
+    by_row = _eigen(gram / degrees(covariance.rows))
+    left = by_row.vectors[:, :count]
+    vectors = deviations.T @ left - np.outer(covariance.mean, left.sum(axis=0))
+    vectors *= weights[:, None]
+    lengths = np.linalg.norm(vectors, axis=0)
+    # Vectors of tiny eigenvalues lose their right angles on the way from rows to columns.
+    sound = by_row.values[left.shape[1] - 1] > 1e-6 * by_row.values[0]
+    return Spectrum(by_row.values, vectors / lengths if sound else np.linalg.qr(vectors)[0])

@@ -1,0 +1,223 @@
+"""Column quantiles: exact for rows in memory, and from mergeable counts for the rest."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from rankfold.core.model.cells import Array, Matrix, is_sparse
+from rankfold.core.stats.chunks import Chunk, Engine, Table
+
+QUARTILES = np.array([0.25, 0.5, 0.75])
+RANK_ERROR = 0.001
+_TILE_ROWS = 1024
+_TILE_COLUMNS = 16
+_BUFFER_BYTES = 128 * 2**20
+_FURTHEST = 0.04
+_FINER_EDGES = 161
+_REFINEMENTS = 6
+
+
+@dataclass(frozen=True)
+class SortedColumns:
+    """The observed values of each column in order, one column after another."""
+
+    values: Array
+    starts: Array
+    stored: Array
+    zeros: Array
+    """Zeros that a sparse matrix leaves unstored. They rank after a column's `negatives`."""
+    negatives: Array
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "SortedColumns":
+        rows, width = matrix.shape
+        none = np.zeros(width, dtype=np.intp)
+        if not is_sparse(matrix):
+            columns = _transposed(matrix)
+            columns.sort(axis=1)  # gaps go last
+            stored = np.full(width, rows)
+            gapped = np.isnan(columns[:, -1])
+            stored[gapped] -= np.isnan(columns[gapped]).sum(axis=1)
+            return cls(columns.ravel(), np.arange(width) * rows, stored, none, none)
+        count = partial(np.bincount, minlength=width)
+        cells, index = matrix.data, matrix.indices
+        sizes = count(index)
+        ordered = np.append(cells[np.lexsort((cells, index))], 0)
+        starts, stored = np.cumsum(sizes) - sizes, count(index[~np.isnan(cells)])
+        return cls(ordered, starts, stored, rows - sizes, count(index[cells < 0]))
+
+    @property
+    def observed(self) -> Array:
+        result: Array = self.stored + self.zeros
+        return result
+
+    def quantiles(self, shares: Array) -> Array:
+        """(shares, columns), interpolated as NumPy does. Shares may differ by column."""
+        last = np.maximum(self.observed - 1, 0)
+        ranks = shares.reshape(len(shares), -1) * last
+        below = ranks.astype(np.intp)
+        low, high = self.ranked(below), self.ranked(np.minimum(below + 1, last))
+        with np.errstate(invalid="ignore"):  # infinity is refused later, by name
+            return np.where(self.observed > 0, low + (high - low) * (ranks - below), np.nan)
+
+    def extent(self) -> Array:
+        ends = np.stack([0 * self.observed, np.maximum(self.observed - 1, 0)])
+        return np.where(self.observed > 0, self.ranked(ends), np.nan)
+
+    def without_zeros(self) -> "SortedColumns":
+        return replace(self, zeros=0 * self.zeros)
+
+    def count_below(self, edges: Array) -> Array:
+        """Cells below each of a column's ascending edges; a repeated edge counts its equals too."""
+        counts = np.empty(edges.shape)
+        bounds = edges.copy()
+        repeated = edges[:, 1:] == edges[:, :-1]
+        bounds[:, 1:][repeated] = np.nextafter(edges[:, 1:][repeated], np.inf)
+        for column, (start, size) in enumerate(zip(self.starts, self.stored, strict=True)):
+            counts[column] = self.values[start : start + size].searchsorted(bounds[column])
+        counts += self.zeros[:, None] * (bounds > 0)
+        return counts
+
+    def beside(self, below: Array) -> Array:
+        """(2, columns, edges): the last cell that each count takes in, negated, and the next."""
+        ranks = below.T.astype(np.intp) + np.array([-1, 0])[:, None, None]
+        cells = self.ranked(ranks.clip(0, np.maximum(self.observed - 1, 0)))
+        cells[0] *= -1
+        return np.where((ranks >= 0) & (ranks < self.observed), cells, np.inf).mT
+
+    def ranked(self, ranks: Array) -> Array:
+        past_negatives = ranks >= self.negatives
+        is_zero = past_negatives & (ranks < self.negatives + self.zeros)
+        at = np.maximum(self.starts + ranks - past_negatives * self.zeros, 0)
+        return np.where(is_zero, 0, self.values[at].astype(np.float64))
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """How many cells of each column lie below fixed edges. Counts add up in any order."""
+
+    edges: Array
+    """(columns, edges), ascending."""
+    below: Array
+    observed: Array
+    beside: Array | None = None
+    """The cells nearest each edge. They reveal a tie that no edge happens to hit."""
+
+    @classmethod
+    def count(cls, edges: Array, values: Matrix, closely: bool = False) -> "Ranks":
+        columns = SortedColumns.of(values)
+        below = columns.count_below(edges)
+        beside = columns.beside(below) if closely else None
+        return cls(edges, below, columns.observed.astype(np.float64), beside)
+
+    def __add__(self, other: "Ranks") -> "Ranks":
+        beside = None
+        if self.beside is not None and other.beside is not None:
+            beside = np.minimum(self.beside, other.beside)
+        return Ranks(self.edges, self.below + other.below, self.observed + other.observed, beside)
+
+    def quartiles(self) -> Array:
+        (low, high), (before, after) = self._brackets()
+        wanted = QUARTILES[:, None] * self.observed
+        share = (wanted - before) / np.maximum(after - before, np.finfo(float).tiny)
+        result: Array = low + (high - low) * share.clip(0, 1)
+        return result
+
+    def finer_edges(self) -> Array | None:
+        """Edges for another count, if a quartile is not yet within `RANK_ERROR`."""
+        (low, high), (before, after) = self._brackets()
+        wanted = QUARTILES[:, None] * self.observed
+        worst = np.maximum(wanted - before, after - wanted)
+        if ((worst <= RANK_ERROR * self.observed + 1) | (low == high)).all():
+            return None
+        even = np.linspace(low, high, _FINER_EDGES).reshape(-1, len(self.edges))
+        return _ordered(np.vstack([low, high, even]))
+
+    def _brackets(self) -> tuple[Array, Array]:
+        """The edges on both sides of each quartile and their counts, each (2, 3, columns)."""
+        wanted = QUARTILES[:, None, None] * self.observed[:, None]
+        after = (self.below < wanted).sum(axis=2).clip(1, self.edges.shape[1] - 1)
+        at = np.arange(len(self.edges)), np.stack([after - 1, after])
+        ends, counts = self.edges[at], self.below[at]
+        if self.beside is not None:
+            cells = self.beside[1][at][0], -self.beside[0][at][1]
+            ends = np.where(counts[1] > counts[0], cells, ends)
+        return ends, counts
+
+
+def edges_near_quartiles(sample: SortedColumns, extent: Array) -> Array:
+    """Edges that crowd where the sample puts the quartiles, and span the whole table."""
+    fewest = sample.observed.min(where=sample.observed > 0, initial=sample.observed.max() + 1)
+    reach = min(2.5 / np.sqrt(fewest), _FURTHEST)  # five standard errors of a median's rank
+    steps = np.linspace(-reach, reach, int(4 * reach / RANK_ERROR) + 2)
+    # The sample's own values catch ties. Even steps close the gaps that chance leaves among them.
+    own = sample.quantiles((steps[:, None] + QUARTILES).ravel())
+    with np.errstate(invalid="ignore", over="ignore"):
+        even = np.linspace(own[:3], own[-3:], len(steps)).reshape(own.shape)
+    return _ordered(np.nan_to_num(np.vstack([extent, own] * 2 + [even])))
+
+
+def streamed_quartiles(table: Table, ranks: Ranks) -> Array:
+    """Quartiles from counts, counting again in the rare case that the sample misled."""
+    for _ in range(_REFINEMENTS):
+        edges = ranks.finer_edges()
+        if edges is None:
+            break
+        ranks = table.map_merge(partial(_count_chunk, edges), add, "Refining quartiles")
+    return ranks.quartiles()
+
+
+def exact_quartiles(values: Matrix, engine: Engine) -> Array:
+    """(3, columns), by selection and not by sorting."""
+    if is_sparse(values):
+        return SortedColumns.of(values).quantiles(QUARTILES)
+    rows, width = values.shape
+    step = int(np.clip(_BUFFER_BYTES // (rows * values.itemsize), 1, _TILE_COLUMNS))
+
+    def of_columns(start: int) -> list[list[float]]:
+        return [_select(column) for column in _transposed(values[:, start : start + step])]
+
+    return np.array(engine.map_merge(of_columns, range(0, width, step), add, "Quartiles")).T
+
+
+def _select(column: Array) -> list[float]:
+    gaps = np.isnan(column)
+    count = len(column) - np.count_nonzero(gaps)
+    if not count:
+        return [np.nan] * 3
+    if count < len(column):
+        column[gaps] = np.inf
+    ranks = QUARTILES * (count - 1)
+    first, middle, third = ranks.astype(int)
+    # One rank per call, because only then does NumPy use its vector kernel.
+    column.partition(middle)
+    column[:middle].partition(first)
+    column[middle + 1 :].partition(third - middle - 1)
+    quartiles = []
+    for rank, end in zip(ranks, (middle + 1, third + 1, len(column)), strict=True):
+        at = int(rank)
+        low = float(column[at])
+        high = float(column[at + 1 : end if end > at + 1 else None].min()) if rank > at else low
+        quartiles.append(low + (high - low) * (rank - at))
+    return quartiles
+
+
+def _transposed(values: Array) -> Array:
+    """A copy with contiguous columns, made in tiles that fit the cache."""
+    columns = np.empty(values.shape[::-1], dtype=values.dtype)
+    by_column = values.strides[0] < values.strides[1]
+    step = len(values) if by_column else max(64, _TILE_ROWS * _TILE_COLUMNS // values.shape[1])
+    for start in range(0, len(values), step):
+        columns[:, start : start + step] = values[start : start + step].T
+    return columns
+
+
+def _ordered(edges: Array) -> Array:
+    """(columns, edges). Cells equal to an edge given twice are counted apart, so ties are exact."""
+    return np.sort(np.ascontiguousarray(edges.T), axis=1)
+
+
+def _count_chunk(edges: Array, chunk: Chunk) -> Ranks:
+    return Ranks.count(edges, chunk.values, closely=True)

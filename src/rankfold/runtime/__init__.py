@@ -1,0 +1,1 @@
+"""Starting and stopping servers, and the only use of Prefect's internals."""
