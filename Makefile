@@ -9,7 +9,7 @@ export DATA CONFIG MODEL KEEP OUTPUT
 OPTIONS = $${CONFIG:+--config "$$CONFIG"} $${MODEL:+--model "$$MODEL"}
 TABLE = $${DATA:+"$$DATA"} $${KEEP:+--keep "$$KEEP"} $(OPTIONS) $(ARGS)
 
-.PHONY: help install train score up test lint format bench kills pins
+.PHONY: help install train score up quick test lint format bench kills pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
@@ -26,7 +26,10 @@ score: .venv/.product ## Score DATA, or the demo batch, into OUTPUT
 up: .venv/.product ## Run the schedules, Prefect's UI and MLflow's UI
 	@exec $(BIN)/rankfold up $(OPTIONS) $(ARGS)
 
-test: .venv/.dev ## Run the tests
+quick: .venv/.dev ## Run the tests that start no server, in under a minute
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test: .venv/.dev ## Run all the tests
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/.dev ## Check style, types and layers

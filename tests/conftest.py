@@ -20,9 +20,19 @@ os.environ["XDG_CACHE_HOME"] = _home.name
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 disable_telemetry()
 
+# Each starts a server or a browser.
+_SLOW_FIXTURES = {"prefect_api", "postgres_url", "s3", "browser", "cluster", "spark"}
+
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=3, help="how many runs the kill test kills")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_unconfigure():

@@ -27,16 +27,23 @@ def parser() -> argparse.ArgumentParser:
     train = command("train", "fit a model and register it as a new version")
     _table(train, "default: the `data` setting, or else a demo table", optional=True)
     fit = train.add_argument_group("the fit")
-    _set(fit, "--components", "fit.n_components", "K", "cv, kaiser, elbow, parallel, 0.95 or 7")
+    rules = "cv (the default), shared, all, kaiser, elbow, parallel, a share (0.95) or a count (7)"
+    _set(fit, "--components", "fit.n_components", "K", rules)
     _set(fit, "--max-components", "fit.max_components", "K", "at most this many features")
     _set(fit, "--min-variance", "fit.min_variance", "SHARE", "keep at least this much variance")
     _set(fit, "--scaling", "fit.scaling", "S", "robust (the default), standard or none")
+    _set(fit, "--target", "target", "COLUMN", "choose the features that predict this column")
+    _switch(fit, "--categories", "input.categories", "encode every column that is a category")
+    about = "encode this column as a category (repeatable)"
+    _set(fit, "--category", "input.category", "COLUMN", about, action="append")
     _set(fit, "--groups", "groups", "COLUMN", "rows that share its value stay in one fold")
     _switch(fit, "--keep-axes", "promotion.keep_axes", "keep the champion's k and axes")
 
     score = command("score", "write a batch's features and alarms, and judge its drift")
     _table(score, "default: a demo batch", optional=True)
-    score.add_argument("--output", "-o", metavar="FILE", required=True, help="csv, parquet or xlsx")
+    about = "a csv, parquet or xlsx file, here or in an object store, or a database's URL"
+    score.add_argument("--output", "-o", metavar="FILE", required=True, help=about)
+    score.add_argument("--table", metavar="NAME", help="the table to write, in a database")
     _set(score, "--batch", "scoring.batch", "NAME", "its name in MLflow; default: the file's")
     _switch(score, "--fail-on-drift", "scoring.fail_on_drift", "exit with status 4 on drift")
 
@@ -62,7 +69,12 @@ def parser() -> argparse.ArgumentParser:
     report = command("report", "open the report of the latest run")
     _model(report, "NAME, or NAME/VERSION or NAME@ALIAS for that version's training")
     report.add_argument("--batch", metavar="NAME", help="the latest scoring of this batch")
+    report.add_argument("--since", metavar="WHEN", help="every batch scored since then")
     report.add_argument("--no-open", action="store_true", help="only print its path")
+
+    prune = command("prune", "delete the records of old runs, as the retention setting says")
+    _json(prune)
+    _set_any(prune)
 
     _set_any(command("settings", "print the settings in force"))
 
@@ -91,6 +103,7 @@ def _table(command: argparse.ArgumentParser, about: str, optional: bool = False)
         ("--missing", "missing_values", "VALUE", "a code that means a gap, such as -200"),
     ]:
         _set(table, flag, f"input.{setting}", value, f"{meaning} (repeatable)", action="append")
+    _set(table, "--time", "time", "COLUMN", "what puts the rows in time order; or rows, or none")
     _switch(table, "--transpose", "input.transpose", "the file has one column for each sample")
     _set(table, "--sheet", "input.sheet", "NAME", "of a workbook")
     _set(table, "--query", "input.query", "SQL", "when DATA is a database")

@@ -113,7 +113,7 @@ def _explain(detail: ErrorDetails, origins: Mapping[str, str], file: Path | None
         problem = str(detail["ctx"]["error"]).rstrip(".") + "."
     elif name.startswith("fit.n_components"):  # a union, with one complaint for each member
         name = "fit.n_components"
-        problem = "expected cv, kaiser, elbow, parallel, a share such as 0.95, or a count."
+        problem = "expected cv, shared, all, kaiser, elbow, parallel, a share (0.95) or a count."
     elif detail["type"] == "tuple_type":
         problem = f"found {detail['input']!r}; expected a list, such as [a, b]."
     else:

@@ -32,6 +32,10 @@ class Scoring(Section):
 class Settings(Section):
     model: str = Field("rankfold", description="NAME, NAME@ALIAS or NAME/VERSION.")
     data: Source | None = Field(None, description="The training table.")
+    target: str | None = Field(None, description="Choose the features that predict this column.")
+    time: str | None = Field(
+        None, description="The column that puts rows in time order; or `rows`, or `none`."
+    )
     groups: str | None = Field(None, description="Rows that share this column stay in one fold.")
     forget: float = Field(0, ge=0, lt=1, description="Share of old weight that an update drops.")
     dask_scheduler: Source | None = Field(None, description="Run on this cluster, not on threads.")
