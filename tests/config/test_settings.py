@@ -39,7 +39,7 @@ def test_a_count_a_share_and_a_rule_are_told_apart(project, text, value):
         ("fit: {scalling: none}", "Did you mean fit.scaling"),
         ("scaling: none", "Did you mean fit.scaling"),
         ("fit: {scaling: minmax}", "'robust', 'standard' or 'none'"),
-        ("fit: {n_components: lots}", "a share such as 0.95"),
+        ("fit: {n_components: lots}", "a share (0.95) or a count"),
         ("fit: {n_components: 0}", "a count of at least 1"),
         ("input: {keep: label}", "expected a list"),
         ("model: a/b", "does not name a model"),

@@ -6,10 +6,10 @@ from prefect import flow
 
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
+from rankfold.flows.recovery import recorded
 from rankfold.tasks import outcomes
 from rankfold.tasks.data import read, validate
 from rankfold.tasks.records import log_scoring
-from rankfold.tasks.recovery import recorded
 from rankfold.tasks.reporting import report_scoring
 from rankfold.tasks.score import announce_drift, assess_drift, load_version, transform_and_write
 

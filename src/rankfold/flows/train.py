@@ -5,10 +5,10 @@ from prefect import flow
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
 from rankfold.core.stability.alignment import ordinary_rows
+from rankfold.flows.recovery import recorded
 from rankfold.tasks import outcomes
 from rankfold.tasks.data import read, validate
 from rankfold.tasks.records import log_training
-from rankfold.tasks.recovery import recorded
 from rankfold.tasks.registering import recipe_of, register, trained_already
 from rankfold.tasks.reporting import report_training
 from rankfold.tasks.step import say

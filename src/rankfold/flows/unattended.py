@@ -64,8 +64,8 @@ def score_inbox(config: str) -> None:
     with if_free(lock(f"inbox-{settings.reference.name}")) as free:
         if not free or not (files := ready_files(settings.inbox)):
             return
+        from rankfold.flows.recovery import claimed
         from rankfold.registry.versions import resolve
-        from rankfold.tasks.recovery import claimed
 
         with claimed():
             resolve(settings.reference)  # without a model no file is at fault, so all of them wait
@@ -78,8 +78,8 @@ def score_inbox(config: str) -> None:
     cache_policy=NO_CACHE, retries=3, retry_delay_seconds=[10, 60, 300], retry_condition_fn=may_pass
 )
 def train_patiently(config: str, batch: str | None, after_drift: bool) -> None:
+    from rankfold.flows.recovery import claimed
     from rankfold.flows.train import train
-    from rankfold.tasks.recovery import claimed
 
     settings = load_settings(config)
     on_batch = batch and settings.schedules.retrain_on_drift != "data"

@@ -5,10 +5,10 @@ from prefect import flow
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
 from rankfold.core.stability.alignment import ordinary_rows, topped_up
+from rankfold.flows.recovery import recorded
 from rankfold.tasks import outcomes
 from rankfold.tasks.data import read, validate
 from rankfold.tasks.records import log_training
-from rankfold.tasks.recovery import recorded
 from rankfold.tasks.registering import load_fit, register, require_new
 from rankfold.tasks.reporting import report_training
 from rankfold.tasks.succession import align, decide
