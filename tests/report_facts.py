@@ -8,11 +8,12 @@ import pyarrow as pa
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.monitoring.drift import assess
 from rankfold.core.stability.bootstrap import bootstrap
+from rankfold.core.stability.promotion import Decision
 from rankfold.core.stats.chunks import Chunk
 from rankfold.core.stats.sampling import draw
 from rankfold.core.training import choose_k, fit_model, scale
 from rankfold.engines import ArrayTable, Threads
-from rankfold.report import Origin, Scoring, Standing, Trace, Training
+from rankfold.report import Origin, Scoring, Trace, Training
 
 
 def planted(rows, columns, rank=3, seed=0):
@@ -38,9 +39,9 @@ def training_of(values, names=None, carried=None, **options):
     options = FitOptions(**options)
     scaled = scale(ArrayTable(values, Threads()), names, options)
     fit = fit_model(scaled, choose_k(scaled, options), options)
-    stability, standing = bootstrap(fit, scaled.sample), Standing(True, "there was no champion")
+    stability, decision = bootstrap(fit, scaled.sample), Decision(True, "there was no champion")
     origin = origin_of(values, carried)
-    return Training("plant", 1, origin, fit, scaled.sample, stability, standing)
+    return Training("plant", 1, origin, fit, scaled.sample, stability, decision)
 
 
 def trace_of(model, values, chunk_rows=50_000):

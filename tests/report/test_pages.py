@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy.sparse import random_array
 
-from rankfold.report import Finding, PastBatch, Standing, write_scoring, write_training
+from rankfold.core.stability.promotion import Decision
+from rankfold.report import Finding, PastBatch, write_scoring, write_training
 from report_facts import origin_of, planted, scoring_of, training_of
 
 AWKWARD = ["온도(℃)", "<b>x</b>", "</script>", "%{x} &amp; $a$", '<a href="b">c</a>', "<!--"]
@@ -61,8 +62,8 @@ def awkward():
     facts = training_of(values, [*AWKWARD, "<i>flat</i>"], {"<u>kind</u>": AWKWARD * 50})
     findings = [Finding(name, "<b>x</b>", 5, 1) for name in AWKWARD]
     origin = replace(facts.origin, name="<b>x</b>", notes=AWKWARD, findings=findings, quarantined=2)
-    standing = Standing(False, "it also needs <b>x</b>", 1, (0.99, 0.5, 0.97), 0.2, 0.3, 0.95)
-    return replace(facts, version=2, origin=origin, standing=standing)
+    decision = Decision(False, "it also needs <b>x</b>", 1, (0.99, 0.5, 0.97), 0.2, 0.3, 0.95)
+    return replace(facts, version=2, origin=origin, decision=decision)
 
 
 def test_the_training_page_draws_everything_and_keeps_names_as_text(show, awkward):

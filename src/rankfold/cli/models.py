@@ -67,7 +67,7 @@ def report(arguments: Namespace) -> None:
         tags = {"batch_key": runs.search_key(arguments.batch)} if arguments.batch else {}
         if not (latest := runs.finished_runs(name, 1, report="true", **tags)):
             raise ConfigError("No such run has a report. `rankfold train` and `score` make them.")
-        run_id = latest[0].info.run_id
+        run_id = latest[0].id
     page = runs.download(run_id, runs.REPORT)
     print(page)
     if not arguments.no_open:

@@ -5,14 +5,12 @@ from prefect import flow
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
 from rankfold.core.stability.alignment import ordinary_rows
+from rankfold.flows import outcomes
 from rankfold.flows.recovery import recorded
-from rankfold.tasks import outcomes
+from rankfold.registry.records import recipe_of, trained_already
 from rankfold.tasks.data import read, validate
-from rankfold.tasks.records import log_training
-from rankfold.tasks.registering import recipe_of, register, trained_already
-from rankfold.tasks.reporting import report_training
+from rankfold.tasks.publish import align, decide, log_training, register, report_training
 from rankfold.tasks.step import say
-from rankfold.tasks.succession import align, decide
 from rankfold.tasks.train import choose_k, fit_model, fit_options, resample, scale
 
 
@@ -40,5 +38,7 @@ def train(
         log_training(run, settings, checked.dataset, fit, stability)
         tags = {"recipe": recipe, "origin": "drift" if after_drift else "train"}
         version = register(run, name, fit, checked.contract, rows, [table.fingerprint], tags)
-        standing = decide(version, fit.model, rows, settings.promotion, after_drift)
-        return report_training(run, checked, fit, scaled.sample, stability, version, standing)
+        decision = decide(version, fit.model, rows, settings.promotion, after_drift)
+        return outcomes.Trained.of(
+            *report_training(run, checked, fit, scaled.sample, stability, version, decision)
+        )

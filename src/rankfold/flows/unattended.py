@@ -99,7 +99,7 @@ def deliver(file: Path, settings: Settings) -> None:
     delivery, name = Delivery.of(file), settings.reference.name
     if not finished_runs(name, inbox_file=delivery.digest) and not _score(delivery, settings):
         return
-    record = finished_runs(name, inbox_file=delivery.digest)[0].data
+    record = finished_runs(name, inbox_file=delivery.digest)[0]
     if record.tags["inbox_stamp"] != delivery.stamp:
         reason = f"The same content was scored as {record.tags['batch']}."
         _announce(f"{file.name} is set aside. {reason}")

@@ -5,13 +5,18 @@ from prefect import flow
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
 from rankfold.core.stability.alignment import ordinary_rows, topped_up
+from rankfold.flows import outcomes
 from rankfold.flows.recovery import recorded
-from rankfold.tasks import outcomes
 from rankfold.tasks.data import read, validate
-from rankfold.tasks.records import log_training
-from rankfold.tasks.registering import load_fit, register, require_new
-from rankfold.tasks.reporting import report_training
-from rankfold.tasks.succession import align, decide
+from rankfold.tasks.publish import (
+    align,
+    decide,
+    load_fit,
+    log_training,
+    register,
+    report_training,
+    require_new,
+)
 from rankfold.tasks.train import add_rows, draw_sample
 
 
@@ -35,5 +40,7 @@ def update(data: Source, settings: Settings) -> outcomes.Trained:
         fingerprints.append(table.fingerprint)
         tags = {"origin": f"update of {base.number}"}
         version = register(run, base.name, fit, contract, rows, fingerprints, tags)
-        standing = decide(version, fit.model, rows, settings.promotion, False)
-        return report_training(run, checked, fit, sample, None, version, standing)
+        decision = decide(version, fit.model, rows, settings.promotion, False)
+        return outcomes.Trained.of(
+            *report_training(run, checked, fit, sample, None, version, decision)
+        )

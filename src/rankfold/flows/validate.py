@@ -4,10 +4,10 @@ from prefect import flow
 
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
+from rankfold.flows import outcomes
 from rankfold.flows.recovery import claimed
 from rankfold.registry.versions import find
 from rankfold.tasks import data as reading
-from rankfold.tasks import outcomes
 from rankfold.tasks.score import load_version
 
 

@@ -31,11 +31,11 @@ def load_features(model: str, batch: str) -> Any:
         tags["version"] = str(versions.resolve(reference).number)
     runs = finished_runs(reference.name, 1, **tags)
     if not runs:
-        recent = [run.data.tags["batch"] for run in finished_runs(reference.name, 5, kind="score")]
+        recent = [run.tags["batch"] for run in finished_runs(reference.name, 5, kind="score")]
         hint = f"The latest batches are: {', '.join(recent)}." if recent else "It has scored none."
         raise ConfigError(f"MLflow has no features of batch {batch!r} from {model}. {hint}")
     with TemporaryDirectory() as folder:
-        return _read(next(download(runs[0].info.run_id, _FOLDER, Path(folder)).iterdir()))
+        return _read(next(download(runs[0].id, _FOLDER, Path(folder)).iterdir()))
 
 
 def _read(file: Path) -> Any:

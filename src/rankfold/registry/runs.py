@@ -5,10 +5,11 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
 
 from mlflow.artifacts import download_artifacts
 from mlflow.entities import Metric, Param, RunTag
@@ -22,6 +23,22 @@ from rankfold.workspace import Claim
 
 REPORT = "report.html"
 _LONGEST_VALUE = 6000
+"""MLflow refuses a longer parameter."""
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """A run as the store remembers it."""
+
+    id: str
+    started: datetime
+    tags: Mapping[str, str]
+    metrics: Mapping[str, float]
+
+    @classmethod
+    def of(cls, run: MlflowRun) -> Self:
+        started = datetime.fromtimestamp(run.info.start_time / 1000, UTC)
+        return cls(run.info.run_id, started, run.data.tags, run.data.metrics)
 
 
 @dataclass(frozen=True)
@@ -93,7 +110,7 @@ def start_run(model: str, kind: str, claim: Claim, tags: Mapping[str, str]) -> I
 @store_errors()
 def close_runs_of(claim: Claim) -> None:
     for run in _search(None, {"process": claim.tag}, "RUNNING", 1000):
-        client().set_terminated(run.info.run_id, "KILLED")
+        client().set_terminated(run.id, "KILLED")
 
 
 @store_errors()
@@ -102,7 +119,7 @@ def delete_run(run_id: str) -> None:
 
 
 @store_errors()
-def finished_runs(model: str | None, count: int = 1, **tags: str) -> list[MlflowRun]:
+def finished_runs(model: str | None, count: int = 1, **tags: str) -> list[RunRecord]:
     """The newest runs with these tags, whose values must hold no quotes: see `search_key`."""
     return _search(model, tags, "FINISHED", count)
 
@@ -120,14 +137,15 @@ def search_key(text: str) -> str:
     return sha256(text.encode(errors="surrogateescape")).hexdigest()
 
 
-def _search(model: str | None, tags: Mapping[str, str], status: str, count: int) -> list[MlflowRun]:
+def _search(model: str | None, tags: Mapping[str, str], status: str, count: int) -> list[RunRecord]:
     found = [client().get_experiment_by_name(model)] if model else client().search_experiments()
     experiments = [experiment.experiment_id for experiment in found if experiment]
     if not experiments:
         return []
     terms = [f"attributes.status = '{status}'"]
     terms += [f"tags.{name} = '{value}'" for name, value in tags.items()]
-    return list(client().search_runs(experiments, " AND ".join(terms), max_results=count))
+    runs = client().search_runs(experiments, " AND ".join(terms), max_results=count)
+    return [RunRecord.of(run) for run in runs]
 
 
 def _experiment(name: str) -> str:

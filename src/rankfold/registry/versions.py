@@ -132,7 +132,7 @@ def promote(version: Version, reason: str, anchor: int | None = None) -> Version
         raise ConfigError(f"{version} is the champion already.")
     # These come first, so that a champion can always be rolled back, wherever a kill falls.
     tag(version, anchor=anchor or version.number, replaced=before.number if before else "")
-    _crown(version, f"Promoted: {reason}")
+    _make_champion(version, f"Promoted: {reason}")
     if before:
         _record(before, f"Replaced by version {version.number}.")
     return before
@@ -148,12 +148,12 @@ def roll_back(name: str, reason: str) -> tuple[Version, Version]:
             f"Choose one with `rankfold promote {name}/VERSION`."
         )
     previous = resolve(Reference(name, version=int(replaced)))
-    _crown(previous, f"Restored in place of version {current.number}: {reason}")
+    _make_champion(previous, f"Restored in place of version {current.number}: {reason}")
     _record(current, f"Rolled back: {reason}")
     return current, previous
 
 
-def _crown(version: Version, note: str) -> None:
+def _make_champion(version: Version, note: str) -> None:
     client().set_registered_model_alias(version.name, CHAMPION, str(version.number))
     _record(version, note)
     if aliases(version.name).get(CHALLENGER) == version.number:

@@ -4,7 +4,7 @@
 the numbers and the words.
 """
 
-from rankfold.report.facts import Finding, Origin, PastBatch, Scoring, Standing, Training
+from rankfold.report.facts import Finding, Origin, PastBatch, Scoring, Training
 from rankfold.report.page import write_plots, write_scoring, write_training
 from rankfold.report.summary import Summary, summarise_scoring, summarise_training
 from rankfold.report.trace import Trace
@@ -14,7 +14,6 @@ __all__ = [
     "Origin",
     "PastBatch",
     "Scoring",
-    "Standing",
     "Summary",
     "Trace",
     "Training",

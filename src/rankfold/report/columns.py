@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 @dataclass(frozen=True)
-class Spectrum:
+class SpectralAxis:
     columns: Array
     """Indices into the model's columns, thinned evenly where there are more than pixels."""
     places: Array | None
@@ -32,7 +32,7 @@ def shared_start(names: list[str]) -> str:
     return commonprefix(names).rstrip("0123456789.")  # noqa: RUF071 (these are not paths)
 
 
-def spectrum_of(model: Model) -> Spectrum | None:
+def spectrum_of(model: Model) -> SpectralAxis | None:
     """Columns are a spectrum if they are numbered, and each behaves much like the next."""
     used, (least, most) = np.flatnonzero(model.used), _SPECTRUM_COLUMNS
     if len(used) < least:
@@ -50,7 +50,7 @@ def spectrum_of(model: Model) -> Spectrum | None:
     if in_order < 0.9:
         return None
     thinned = slice(None, None, -(-len(used) // most))
-    return Spectrum(used[thinned], places[thinned] if in_order == 1 else None)
+    return SpectralAxis(used[thinned], places[thinned] if in_order == 1 else None)
 
 
 def strongest(model: Model, loadings: Array, count: int) -> Array:

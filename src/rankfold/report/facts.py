@@ -9,6 +9,7 @@ from rankfold.core.model.cells import Array
 from rankfold.core.model.model import Model
 from rankfold.core.monitoring.drift import Drift
 from rankfold.core.stability.bootstrap import Stability
+from rankfold.core.stability.promotion import Decision
 from rankfold.core.stats.sampling import Sample
 from rankfold.core.training import Fit
 from rankfold.report.trace import Trace
@@ -43,19 +44,6 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Whether a new version became the champion, and how it compares with the one before."""
-
-    promoted: bool
-    reason: str
-    champion: int | None = None
-    agreement: Sequence[float] = ()
-    error: float | None = None
-    champion_error: float | None = None
-    min_agreement: float | None = None
-
-
-@dataclass(frozen=True)
 class Training:
     name: str
     version: int
@@ -63,7 +51,7 @@ class Training:
     fit: Fit
     sample: Sample
     stability: Stability | None
-    standing: Standing
+    decision: Decision
     tracking_uri: str = "sqlite:///mlruns/mlflow.db"
     """It is printed on the page, so it must hold no password."""
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from rankfold import wording
 from rankfold.core.training import Fit
-from rankfold.report import listings, summary, wording
+from rankfold.report import listings, summary
 from rankfold.report.columns import spectrum_of
 from rankfold.report.facts import Scoring, Training
 from rankfold.report.figures import batch, chart, control, loadings, scores, selection, still

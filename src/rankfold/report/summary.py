@@ -9,7 +9,7 @@ from rankfold.core.model.cells import Array
 from rankfold.core.training import Fit
 from rankfold.report.columns import largest
 from rankfold.report.facts import Origin, Scoring, Training
-from rankfold.report.wording import counted, listed, number, percent
+from rankfold.wording import counted, listed, number, percent
 
 _FINDINGS_SHOWN = 3
 
@@ -32,16 +32,16 @@ class Summary:
 
 
 def summarise_training(facts: Training) -> Summary:
-    fit, model, standing = facts.fit, facts.fit.model, facts.standing
+    fit, model, decision = facts.fit, facts.fit.model, facts.decision
     columns, k = int(model.used.sum()), model.n_components
-    role = "is the champion" if standing.promoted else "waits as challenger"
+    role = "is the champion" if decision.promoted else "waits as challenger"
     return Summary(
         f"{counted(columns, 'column')} became {counted(k, 'feature')}",
         (
             f"{'It keeps' if k == 1 else 'They keep'} {percent(kept_share(fit))} of the variance "
             f"of {counted(fit.rows, 'row')}.",
             f"Why {fit.selection.reason}",
-            f"{facts.name}/{facts.version} {role}: {standing.reason}.",
+            f"{facts.name}/{facts.version} {role}: {decision.reason}.",
         ),
         (*_doubts(facts), *_treatment(fit), *_findings(facts.origin)),
     )

@@ -19,7 +19,7 @@ STATISTICS = ("t2", "q", "distance")
 
 
 @dataclass(frozen=True)
-class Rows:
+class TracedRows:
     """Some scored rows, in the batch's order."""
 
     positions: Array
@@ -32,18 +32,18 @@ class Rows:
     cells: Array
     """The values in the columns that `causes` names."""
 
-    def __getitem__(self, chosen: Array) -> "Rows":
-        return Rows(*(getattr(self, each.name)[chosen] for each in fields(self)))
+    def __getitem__(self, chosen: Array) -> "TracedRows":
+        return TracedRows(*(getattr(self, each.name)[chosen] for each in fields(self)))
 
-    def followed_by(self, later: "Rows") -> "Rows":
+    def followed_by(self, later: "TracedRows") -> "TracedRows":
         pairs = ((getattr(self, each.name), getattr(later, each.name)) for each in fields(self))
-        return Rows(*map(np.concatenate, pairs))
+        return TracedRows(*map(np.concatenate, pairs))
 
 
 @dataclass(frozen=True)
 class Trace:
     batch_rows: int
-    kept: Rows
+    kept: TracedRows
     span_rows: Array
     """Per span: rows in which anything was observed."""
     span_alarms: Array
@@ -63,7 +63,7 @@ class Trace:
         row, rank = np.nonzero(causes >= 0)
         if len(row):
             cells[row, rank] = chunk.values[observed[row], causes[row, rank]]
-        rows = Rows(
+        rows = TracedRows(
             positions, statistics, alarm, _severity(scored, model.limits)[observed], causes, cells
         )
 
@@ -97,10 +97,10 @@ class Trace:
         """Whether each span is a single row."""
         return self.batch_rows <= SPANS
 
-    def worst(self) -> Rows:
+    def worst(self) -> TracedRows:
         return self.kept[_worst(self.kept)]
 
-    def peaks(self, statistic: int) -> Rows:
+    def peaks(self, statistic: int) -> TracedRows:
         """The highest row of each span that has any."""
         spans = _spans(self.kept.positions, self.batch_rows)
         return self.kept[_peaks(self.kept.statistics[:, statistic], spans)]
@@ -125,7 +125,7 @@ def _spans(positions: Array, batch_rows: int) -> Array:
     return spans
 
 
-def _thinned(rows: Rows, batch_rows: int) -> Rows:
+def _thinned(rows: TracedRows, batch_rows: int) -> TracedRows:
     spans = _spans(rows.positions, batch_rows)
     peaks = [_peaks(values, spans) for values in rows.statistics.T]
     return rows[np.unique(np.concatenate([*peaks, _worst(rows)]))]
@@ -139,6 +139,6 @@ def _peaks(values: Array, spans: Array) -> Array:
     return at_peak[np.searchsorted(at_peak, starts)]
 
 
-def _worst(rows: Rows) -> Array:
+def _worst(rows: TracedRows) -> Array:
     alarms = np.flatnonzero(rows.alarm)
     return alarms[np.argsort(-rows.severity[alarms], kind="stable")[:WORST_ROWS]]

@@ -7,7 +7,7 @@ from rankfold.report.facts import PastBatch, Scoring
 from rankfold.report.figures import chart
 from rankfold.report.figures.chart import Figure, axis, hover, numbers, text
 from rankfold.report.summary import signal_value
-from rankfold.report.wording import counted, percent
+from rankfold.wording import counted, percent
 
 _BLAMED_COLUMNS = 8
 _DRIFT_COLUMNS = 20

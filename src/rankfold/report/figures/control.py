@@ -10,7 +10,7 @@ from rankfold.report.carried import timeline
 from rankfold.report.facts import Scoring
 from rankfold.report.figures import chart
 from rankfold.report.figures.chart import Figure, Spec, axis, hover, numbers, text
-from rankfold.report.wording import number, percent
+from rankfold.wording import number, percent
 
 _SHARE_SPANS = 10
 """Spans to a point of the alarm rate, which would be all noise over a few rows."""

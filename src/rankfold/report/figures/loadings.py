@@ -6,11 +6,11 @@ import numpy as np
 
 from rankfold.core.model.cells import Array
 from rankfold.core.model.model import Model
-from rankfold.report.columns import Spectrum, names_of, shared_start, strongest
+from rankfold.report.columns import SpectralAxis, names_of, shared_start, strongest
 from rankfold.report.facts import Training
 from rankfold.report.figures import chart
 from rankfold.report.figures.chart import Figure, Spec, axis, hover, numbers, text
-from rankfold.report.wording import percent
+from rankfold.wording import percent
 
 _MAP_COMPONENTS = 20
 _MAP_COLUMNS = 52
@@ -27,7 +27,7 @@ _DIVERGING = [
 ]
 
 
-def heat_map(model: Model, spectrum: Spectrum | None) -> Figure:
+def heat_map(model: Model, spectrum: SpectralAxis | None) -> Figure:
     loadings = model.loadings("correlation")[:_MAP_COMPONENTS]
     shown = spectrum.columns if spectrum else np.sort(strongest(model, loadings, _MAP_COLUMNS))
     names, k, used = names_of(model, shown), len(loadings), int(model.used.sum())
@@ -75,7 +75,7 @@ def heat_map(model: Model, spectrum: Spectrum | None) -> Figure:
     )
 
 
-def per_component(facts: Training, spectrum: Spectrum | None) -> list[Figure]:
+def per_component(facts: Training, spectrum: SpectralAxis | None) -> list[Figure]:
     model, stability = facts.fit.model, facts.stability
     figures = []
     for at, loadings in enumerate(model.components[:_COMPONENTS]):
@@ -151,15 +151,15 @@ def representation(facts: Training) -> list[Figure]:
 
 
 def agreement(facts: Training) -> Figure | None:
-    standing = facts.standing
-    if not standing.agreement:
+    decision = facts.decision
+    if not decision.agreement:
         return None
-    values, needed = np.array(standing.agreement), standing.min_agreement
+    values, needed = np.array(decision.agreement), decision.min_agreement
     shown = np.sort(np.argsort(values, kind="stable")[:_LISTED_COLUMNS])
     names = [facts.fit.model.feature_names[at] for at in shown]
     details = [f"{value:.4f}" for value in values[shown]]
     return Figure(
-        f"Agreement with version {standing.champion}",
+        f"Agreement with version {decision.champion}",
         "Both versions' features on the same rows. At 1 a downstream model would notice nothing."
         + f" These are the {len(shown)} that agree least." * (len(shown) < len(values)),
         chart.ranking(names, values[shown], details, values[shown] < (needed or 0)),
@@ -173,7 +173,7 @@ def agreement(facts: Training) -> Figure | None:
     )
 
 
-def _along(names: list[str], spectrum: Spectrum | None, ticks: int) -> tuple[list[Any], Spec]:
+def _along(names: list[str], spectrum: SpectralAxis | None, ticks: int) -> tuple[list[Any], Spec]:
     """Where the columns lie on a horizontal axis, and that axis."""
     if spectrum and spectrum.places is not None:
         title = f"{chart.label(names[0])} to {chart.label(names[-1])}"
@@ -202,7 +202,7 @@ def _bars(
 
 
 def _curve(
-    names: list[str], values: Array, details: list[str], interval: _Interval, spectrum: Spectrum
+    names: list[str], values: Array, details: list[str], interval: _Interval, spectrum: SpectralAxis
 ) -> tuple[list[Spec], Spec]:
     x, x_axis = _along(names, spectrum, ticks=4)
     line = {

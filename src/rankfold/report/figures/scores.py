@@ -9,7 +9,7 @@ from rankfold.report.columns import largest
 from rankfold.report.figures import chart
 from rankfold.report.figures.chart import Figure, Spec, axis, hover, label, numbers, text
 from rankfold.report.points import Points
-from rankfold.report.wording import number, percent
+from rankfold.wording import number, percent
 
 _HEIGHT = 400
 _ARROWS = 8

@@ -5,7 +5,7 @@ import numpy as np
 from rankfold.core.training import Fit
 from rankfold.report.figures import chart
 from rankfold.report.figures.chart import Figure, Spec, axis, count_axis, hover, numbers
-from rankfold.report.wording import percent
+from rankfold.wording import percent
 
 _RULE_NAMES = {
     "cv": "cross-validation",

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Self
 
 from rankfold.registry.versions import Version
-from rankfold.report import Scoring, Summary, Training
+from rankfold.report import Scoring, Training
 from rankfold.report.summary import by_reason, kept_share
-from rankfold.report.wording import counted, listed
+from rankfold.tasks.publish import Published
 from rankfold.validation import Checked
+from rankfold.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -30,32 +31,36 @@ class Trained:
     summary: str
 
     @classmethod
-    def of(cls, facts: Training, summary: Summary, run_id: str, page: Path) -> Self:
-        fit, standing = facts.fit, facts.standing
+    def of(cls, facts: Training, published: Published) -> Self:
+        fit, decision = facts.fit, facts.decision
         features = tuple(name for name in fit.model.columns if name not in fit.left_out)
-        lines = [summary.text(), *_roles(features, facts.origin.reasons), f"Report: {page}"]
-        if not standing.promoted:
+        lines = [
+            published.summary.text(),
+            *_roles(features, facts.origin.reasons),
+            f"Report: {published.page}",
+        ]
+        if not decision.promoted:
             lines.append(f"To use it all the same: rankfold promote {facts.name}/{facts.version}")
         return cls(
             model=facts.name,
             version=facts.version,
-            promoted=standing.promoted,
-            promotion_reason=standing.reason,
-            agreement=tuple(standing.agreement),
+            promoted=decision.promoted,
+            promotion_reason=decision.reason,
+            agreement=tuple(decision.agreement),
             rows=fit.rows,
             features=features,
             not_features={**facts.origin.reasons, **fit.left_out},
             n_components=fit.model.n_components,
             reason=fit.selection.reason,
             explained_variance=kept_share(fit),
-            run_id=run_id,
-            report=str(page),
+            run_id=published.run_id,
+            report=str(published.page),
             summary="\n".join(lines),
         )
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredBatch:
     model: str
     version: int
     batch: str
@@ -70,7 +75,7 @@ class Scored:
     summary: str
 
     @classmethod
-    def of(cls, facts: Scoring, summary: Summary, output: Path, run_id: str, page: Path) -> Self:
+    def of(cls, facts: Scoring, published: Published, output: Path) -> Self:
         return cls(
             model=facts.name,
             version=facts.version,
@@ -81,9 +86,9 @@ class Scored:
             drift=bool(facts.drift.drifted),
             drifted_columns=tuple(entry.column for entry in facts.drift.columns),
             output=str(output),
-            run_id=run_id,
-            report=str(page),
-            summary=f"{summary.text()}\nOutput: {output}\nReport: {page}",
+            run_id=published.run_id,
+            report=str(published.page),
+            summary=f"{published.summary.text()}\nOutput: {output}\nReport: {published.page}",
         )
 
 

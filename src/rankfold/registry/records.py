@@ -14,16 +14,24 @@ from rankfold.core.stability.bootstrap import Stability
 from rankfold.core.training import Fit
 from rankfold.registry.features import log_features
 from rankfold.registry.runs import Run, search_key
-from rankfold.registry.versions import Version
-from rankfold.report import Trace
-from rankfold.report.summary import kept_share
+from rankfold.registry.versions import Version, versions
 from rankfold.tables import Dataset, write_table
-from rankfold.tasks.step import step
 
 _CURVE_POINTS = 200
+"""Each point is a row in MLflow's database. The whole curves are in `tables/`."""
 
 
-@step
+def recipe_of(fingerprint: str, settings: Settings) -> str:
+    """Equal for two trainings on the same data with the same settings."""
+    decisive = {"groups", "input", "validation", "fit", "promotion"}
+    return search_key(fingerprint + settings.model_dump_json(include=decisive))
+
+
+def trained_already(recipe: str, settings: Settings) -> Version | None:
+    found = versions(settings.reference.name, recipe=recipe, decided="true")
+    return found[-1] if found else None
+
+
 def log_training(
     run: Run, settings: Settings, dataset: Dataset, fit: Fit, stability: Stability | None
 ) -> None:
@@ -38,7 +46,7 @@ def log_training(
             "rows": fit.rows,
             "columns": model.used.sum(),
             "n_components": model.n_components,
-            "explained_variance": kept_share(fit),
+            "explained_variance": model.explained_variance.sum() / fit.total_variance,
             "cells_tamed": fit.tamed.sum(),
             "cells_missing": fit.missing.sum(),
         },
@@ -54,24 +62,23 @@ def log_training(
             write_table(columns, folder / f"{name}.csv")
 
 
-@step
 def log_scoring(
     run: Run,
     settings: Settings,
     dataset: Dataset,
     version: Version,
-    trace: Trace,
+    alarms: int,
     drift: Drift,
     batch: str,
     output: Path,
 ) -> None:
-    metrics = {"rows": dataset.rows, "alarms": trace.alarms, "drift": float(drift.drifted)}
+    metrics = {"rows": dataset.rows, "alarms": alarms, "drift": float(drift.drifted)}
     for signal in drift.signals:
         key = re.sub(r"\W+", "_", signal.name)
         metrics |= {key: signal.value, f"{key}_limit": signal.limit}
     run.log(
         params=_parameters(settings, "scoring"),
-        metrics=metrics | {"alarm_rate": trace.alarms / dataset.rows},
+        metrics=metrics | {"alarm_rate": alarms / dataset.rows},
         tags={
             "fingerprint": dataset.fingerprint,
             "version": version.number,

@@ -1,0 +1,209 @@
+"""The steps that put a fit into the registry, and a run's records and page beside it."""
+
+from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
+
+from prefect.artifacts import create_markdown_artifact
+
+from rankfold import report
+from rankfold.config.names import Reference
+from rankfold.config.settings import Promotion, Settings
+from rankfold.core.model.cells import Array
+from rankfold.core.model.model import Model
+from rankfold.core.monitoring.drift import Drift
+from rankfold.core.stability import promotion
+from rankfold.core.stability.bootstrap import Stability
+from rankfold.core.stability.promotion import Decision, Incumbent
+from rankfold.core.stats.sampling import Sample
+from rankfold.core.training import Fit
+from rankfold.errors import ConfigError
+from rankfold.privacy import redact
+from rankfold.registry import packaging, records, versions
+from rankfold.registry.packaging import Stored
+from rankfold.registry.runs import REPORT, Run, download, finished_runs
+from rankfold.registry.store import tracking_uri
+from rankfold.registry.versions import Version
+from rankfold.report.summary import kept_share
+from rankfold.tables.blocks import missing_codes
+from rankfold.tasks.step import step
+from rankfold.validation import Checked, Contract
+from rankfold.workspace import lock
+
+_ROWS_VERIFIED = 50
+"""A damaged array changes every row, so a few show it."""
+_PAST_BATCHES = 30
+"""A month of daily batches, which is as many as the page's chart can label."""
+
+log_training = step(records.log_training)
+log_scoring = step(records.log_scoring)
+
+
+@dataclass(frozen=True)
+class Published:
+    run_id: str
+    page: Path
+    summary: report.Summary
+
+
+@step
+def align(fit: Fit, rows: Array, settings: Settings) -> Fit:
+    if not (champion := versions.find(Reference(settings.reference.name))):
+        return fit
+    # Turning would undo a change of the `rotation` setting.
+    may_turn = champion.tags.get("rotation") == str(fit.options.rotation)
+    old = packaging.load_model(champion)
+    return replace(fit, model=promotion.align(fit.model, old, rows, settings.promotion, may_turn))
+
+
+@step
+def load_fit(settings: Settings) -> tuple[Version, Fit, Contract, list[str]]:
+    version = versions.resolve(settings.reference)
+    fit, fingerprints = packaging.load_fit(version)
+    return version, fit, Contract.from_json(packaging.load(version).contract), fingerprints
+
+
+@step
+def require_new(fingerprint: str, fingerprints: list[str], version: Version) -> None:
+    if fingerprint in fingerprints:
+        raise ConfigError(f"{version} holds this table already. Its rows would count twice.")
+
+
+@step
+def register(
+    run: Run,
+    name: str,
+    fit: Fit,
+    contract: Contract,
+    rows: Array,
+    fingerprints: list[str],
+    tags: dict[str, str],
+) -> Version:
+    model = fit.model
+    needed = list(compress(model.columns, model.used))
+    codes = sorted(missing_codes(contract.layout.missing_values))
+    packaging.save(run, fit, contract.requiring(needed).to_json(), codes, fingerprints)
+    packaging.verify(run, model, rows[:_ROWS_VERIFIED])
+    facts = {
+        "rows": fit.rows,
+        "columns": len(needed),
+        "n_components": model.n_components,
+        "explained_variance": f"{kept_share(fit):.4f}",
+        "rotation": fit.options.rotation,
+    }
+    all_tags = packaging.format_tags() | tags | {key: str(value) for key, value in facts.items()}
+    with lock(f"model-{name}"):
+        return versions.create_version(name, run, packaging.MODEL_PATH, all_tags)
+
+
+@step
+def decide(
+    version: Version, model: Model, rows: Array, rules: Promotion, after_drift: bool
+) -> Decision:
+    """Promote the version, or make it the challenger."""
+    with lock(f"model-{version.name}"):
+        champion, anchor = versions.find(Reference(version.name)), None
+        if champion and champion.anchor != champion.number:
+            anchor = versions.find(Reference(champion.name, version=champion.anchor))
+        decision = promotion.judge(
+            model, _incumbent(champion), rows, rules, _incumbent(anchor), after_drift
+        )
+        if decision.promoted:
+            versions.promote(version, decision.reason, champion.anchor if champion else None)
+        else:
+            versions.make_challenger(version, decision.reason)
+        if decision.agreement:
+            versions.tag(version, agreement=f"{min(decision.agreement):.4f}")
+        versions.tag(version, decided="true")
+    return decision
+
+
+def _incumbent(version: Version | None) -> Incumbent | None:
+    return Incumbent(version.number, packaging.load_model(version)) if version else None
+
+
+@step
+def report_training(
+    run: Run,
+    checked: Checked,
+    fit: Fit,
+    sample: Sample,
+    stability: Stability | None,
+    version: Version,
+    decision: Decision,
+) -> tuple[report.Training, Published]:
+    origin, uri = _origin(checked), redact(tracking_uri())
+    facts = report.Training(
+        version.name, version.number, origin, fit, sample, stability, decision, uri
+    )
+    with run.artifacts() as folder:
+        report.write_training(facts, folder / REPORT)
+        (folder / "plots").mkdir()
+        report.write_plots(fit, folder / "plots")
+    return facts, _publish(run, report.summarise_training(facts))
+
+
+@step
+def report_scoring(
+    run: Run,
+    checked: Checked,
+    stored: Stored,
+    trace: report.Trace,
+    drift: Drift,
+    batch: str,
+) -> tuple[report.Scoring, Published]:
+    version = stored.version
+    facts = report.Scoring(
+        version.name,
+        version.number,
+        _origin(checked),
+        batch,
+        stored.model,
+        trace,
+        drift,
+        stored.baseline.false_alarm_rate,
+        _past_batches(version.name),
+    )
+    with run.artifacts() as folder:
+        report.write_scoring(facts, folder / REPORT)
+    return facts, _publish(run, report.summarise_scoring(facts))
+
+
+def _publish(run: Run, summary: report.Summary) -> Published:
+    create_markdown_artifact(summary.markdown(), description=summary.headline)
+    run.log(tags={"report": "true"})
+    return Published(run.id, download(run.id, REPORT), summary)
+
+
+def _origin(checked: Checked) -> report.Origin:
+    dataset, result = checked.dataset, checked.result
+    findings = [
+        report.Finding(each.column, each.problem, each.count, each.first_row)
+        for each in result.problems
+    ]
+    # A column that the user chose to keep is likely a label, and the best one to colour by.
+    carried = sorted(dataset.carried, key=lambda name: dataset.reasons.get(name) != "kept")
+    return report.Origin(
+        dataset.name,
+        dataset.rows,
+        dataset.notes,
+        dataset.reasons,
+        findings,
+        result.quarantined,
+        carried,
+        dataset.column,
+    )
+
+
+def _past_batches(model: str) -> list[report.PastBatch]:
+    return [
+        report.PastBatch(
+            run.tags["batch"],
+            run.started,
+            int(run.tags["version"]),
+            int(run.metrics["rows"]),
+            int(run.metrics["alarms"]),
+            bool(run.metrics["drift"]),
+        )
+        for run in finished_runs(model, _PAST_BATCHES, kind="score")
+    ]
