@@ -18,7 +18,7 @@ def test_the_registry_follows_each_decision(train):
     steps = []
     for step in range(3):
         moved = factor_table(0, 2000)
-        moved.iloc[:, :12] += 0.09 * step
+        moved.iloc[:, :12] += 0.15 * step
         steps.append(train(moved))
     assert [facts["promoted"] for facts in steps] == [True, True, False]
     assert "version 1, which defined the features" in steps[2]["promotion_reason"]
