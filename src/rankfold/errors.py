@@ -1,8 +1,15 @@
 """Expected failures. The command prints their message alone and exits with their status."""
 
+from rankfold.privacy import redact
+
 
 class RankfoldError(Exception):
+    """Unless it is of a kind below, the fault may pass, and unattended runs try again."""
+
     exit_status = 1
+
+    def __str__(self) -> str:
+        return redact(super().__str__())  # Prefect and MLflow store this text
 
 
 class ConfigError(RankfoldError, ValueError):

@@ -54,7 +54,7 @@ def run(words: Sequence[str]) -> int:
         module = import_module(f"rankfold.cli.{_MODULES[arguments.command]}")
         return int(getattr(module, arguments.command)(arguments) or 0)
     except RankfoldError as error:
-        tell(f"Error: {redact(str(error))}")
+        tell(f"Error: {error}")
         return error.exit_status
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -12,7 +12,6 @@ from pydantic_core import ErrorDetails
 
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError
-from rankfold.privacy import redact
 
 CONFIG_FOLDER = Path("pipeline_config")
 DEFAULT_CONFIG = CONFIG_FOLDER / "default.yaml"
@@ -40,7 +39,7 @@ def load_settings(config: str | None = None, flags: Mapping[str, Any] | None = N
         return Settings.model_validate(values)
     except ValidationError as error:
         lines = dict.fromkeys(_explain(detail, origins, file) for detail in error.errors())
-        raise ConfigError(redact("\n".join(lines))) from None
+        raise ConfigError("\n".join(lines)) from None
 
 
 def parse_value(name: str, text: str) -> Any:

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ConfigDict, RootModel, model_serializer
 
 from rankfold.errors import ConfigError
-from rankfold.privacy import redact
+from rankfold.privacy import redact_url
 
 CHAMPION = "champion"
 CHALLENGER = "challenger"
@@ -18,13 +18,26 @@ _REFERENCE = re.compile(r"(\w[\w.-]{0,79})(?:@([\w-]+)|/([0-9]{1,9}))?")
 
 
 class Source(RootModel[str]):
-    """A path, glob or URL. Whatever prints or stores it, Prefect included, gets no password."""
+    """A path, glob or URL. Whatever prints or stores it, Prefect included, gets no secret."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+    _table: Any = None
+
+    @classmethod
+    def holding(cls, table: object, name: str) -> Self:
+        """A table that no address names, such as a DataFrame. Prefect is sent only `name`."""
+        source = cls(name)
+        source._table = table
+        return source
+
+    @property
+    def table(self) -> Any:
+        """What to read."""
+        return self.root if self._table is None else self._table
 
     @model_serializer
     def __str__(self) -> str:
-        return redact(self.root)
+        return redact_url(self.root)
 
     def __repr__(self) -> str:
         return f"Source({str(self)!r})"
