@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from rankfold.privacy import disable_telemetry
-from support import Output, free_port, require
+from rankfold.runtime.servers import Child
+from support import Output, free_port, require, tethered, wait_for
 
 # Whatever the developer has configured, tests touch only stores and servers of their own.
 for name in list(os.environ):
@@ -79,10 +80,56 @@ def postgres_url():
 
 
 @pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    """SeaweedFS on loopback, with a bucket named `models`: a client, and the variables for one."""
+    import boto3
+    from botocore.config import Config
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    require(weed := shutil.which("weed"), "SeaweedFS, an S3-compatible server, is not installed")
+    folder, port = tmp_path_factory.mktemp("s3"), free_port()
+    address = f"http://127.0.0.1:{port}"
+    keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "test-only-key"}
+    options = [
+        f"-{part}.port{kind}={free_port()}"
+        for part in ("master", "volume", "filer")
+        for kind in ("", ".grpc")
+    ]
+    options += [f"-s3.port={port}", f"-s3.port.grpc={free_port()}", f"-dir={folder}"]
+    options += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=16", "-s3"]
+    options += ["-master.telemetry=false", "-s3.port.iceberg=0"]
+    with contextlib.chdir(folder):
+        server = tethered("S3", weed, "server", *options, **keys)
+    with server:
+        client = boto3.client(
+            "s3",
+            "us-east-1",
+            endpoint_url=address,
+            config=Config(retries={"max_attempts": 0}),
+            **{name.lower(): value for name, value in keys.items()},
+        )
+
+        def bucket():
+            with contextlib.suppress(BotoCoreError, ClientError):
+                return client.create_bucket(Bucket="models")
+
+        wait_for(bucket, "the S3 server")
+        endpoints = {"AWS_ENDPOINT_URL": address, "MLFLOW_S3_ENDPOINT_URL": address}
+        yield client, {**keys, **endpoints, "AWS_DEFAULT_REGION": "us-east-1"}
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """A boto3 client. For this test, s3:// leads to its server."""
+    client, variables = s3_server
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    return client
+
+
+@pytest.fixture(scope="session")
 def prefect_api(tmp_path_factory):
     """One real Prefect server for all the tests that are not about starting one."""
-    from rankfold.runtime.servers import Child
-
     with contextlib.chdir(tmp_path_factory.mktemp("prefect")):
         server = Child("Prefect", "prefect_server")
     with server:

@@ -15,6 +15,8 @@ import pandas as pd
 import psutil
 import pytest
 
+from rankfold.runtime.servers import Child
+
 PROGRAMS = Path(sys.executable).parent
 
 
@@ -38,6 +40,11 @@ def finish(process, status=0):
     out, err = process.communicate(timeout=600)
     assert process.returncode == status, err
     return Output(out, err)
+
+
+def tethered(name, *words, **variables):
+    """A program that stops with this process."""
+    return Child(name, "tether", [str(word) for word in words], **variables)
 
 
 def processes_in(folder):

@@ -43,7 +43,7 @@ def parser() -> argparse.ArgumentParser:
     _table(score, "default: a demo batch", optional=True)
     about = "a csv, parquet or xlsx file, here or in an object store, or a database's URL"
     score.add_argument("--output", "-o", metavar="FILE", required=True, help=about)
-    score.add_argument("--table", metavar="NAME", help="the table to write, in a database")
+    _set(score, "--table", "scoring.table", "NAME", "the table to write, in a database")
     _set(score, "--batch", "scoring.batch", "NAME", "its name in MLflow; default: the file's")
     _switch(score, "--fail-on-drift", "scoring.fail_on_drift", "exit with status 4 on drift")
 
@@ -72,9 +72,15 @@ def parser() -> argparse.ArgumentParser:
     report.add_argument("--since", metavar="WHEN", help="every batch scored since then")
     report.add_argument("--no-open", action="store_true", help="only print its path")
 
-    prune = command("prune", "delete the records of old runs, as the retention setting says")
+    export = command("export", "copy a version into a folder that any MLflow can load")
+    _model(export, "NAME, NAME@ALIAS or NAME/VERSION")
+    export.add_argument("--to", metavar="FOLDER", required=True, help="where the copy goes")
+
+    prune = command("prune", "delete the stored files and Prefect records of old batches")
+    _model(prune, "default: all models")
+    _set(prune, "--keep-days", "keep_days", "DAYS", "what is newer than this stays")
+    prune.add_argument("--dry-run", action="store_true", help="only say what would be deleted")
     _json(prune)
-    _set_any(prune)
 
     _set_any(command("settings", "print the settings in force"))
 

@@ -18,7 +18,7 @@ from rankfold.terminal import tell
 
 _MODULES = {
     **dict.fromkeys(["train", "score", "validate", "update"], "runs"),
-    **dict.fromkeys(["models", "promote", "rollback", "report", "prune"], "models"),
+    **dict.fromkeys(["models", "promote", "rollback", "report", "export", "prune"], "models"),
     **dict.fromkeys(["init", "settings"], "project"),
     "up": "up",
 }

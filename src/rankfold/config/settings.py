@@ -23,8 +23,9 @@ class Promotion(Section):
     )
 
 
-class Scoring(Section):
+class ScoringSettings(Section):
     batch: str | None = Field(None, description="The batch's name; by default the file's.")
+    table: str | None = Field(None, description="The table to write, if the output is a database.")
     log_features: bool = Field(True, description="Keep a copy of the scored file in MLflow.")
     fail_on_drift: bool = Field(False, description="Exit with status 4 if the batch has drifted.")
 
@@ -39,12 +40,15 @@ class Settings(Section):
     groups: str | None = Field(None, description="Rows that share this column stay in one fold.")
     forget: float = Field(0, ge=0, lt=1, description="Share of old weight that an update drops.")
     dask_scheduler: Source | None = Field(None, description="Run on this cluster, not on threads.")
+    keep_days: float | None = Field(
+        None, gt=0, description="Pruning removes the files of scored batches older than this."
+    )
 
     input: InputSettings = InputSettings()
     validation: ValidationSettings = ValidationSettings()
     fit: FitOptions = FitOptions()
     promotion: Promotion = Promotion()
-    scoring: Scoring = Scoring()
+    scoring: ScoringSettings = ScoringSettings()
     inbox: Inbox = Inbox()
     schedules: Schedules = Schedules()
 
