@@ -1,0 +1,30 @@
+"""Which columns are features, and how their cells are read."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class ColumnSettings(BaseModel):
+    """Columns are given by name, or by a pattern with `*` and `?`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    keep: tuple[str, ...] = Field(
+        default=(), description="Columns carried to the output, not features."
+    )
+    include: tuple[str, ...] = Field(
+        default=(), description="If given, only these can be features."
+    )
+    exclude: tuple[str, ...] = Field(default=(), description="Columns neither used nor carried.")
+    numeric: tuple[str, ...] = Field(
+        default=(),
+        description="Columns that are features although they look like ids or hold a code.",
+    )
+    categories: bool = Field(
+        default=False, description="Make a feature of every category. A target implies this."
+    )
+    category: tuple[str, ...] = Field(
+        default=(), description="Columns to use as categories, such as integer codes."
+    )
+    missing_values: tuple[str, ...] = Field(
+        default=(), description="Numbers and words that mean a gap, besides the usual spellings."
+    )
