@@ -5,4 +5,3 @@ data: demo:training
 schedules:
   train: {cron: "0 3 * * *", timezone: UTC}
   inbox: {every_seconds: 60}
-  retrain_on_drift: batch

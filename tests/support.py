@@ -5,9 +5,13 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -45,6 +49,35 @@ def finish(process, status=0):
 def tethered(name, *words, **variables):
     """A program that stops with this process."""
     return Child(name, "tether", [str(word) for word in words], **variables)
+
+
+@contextmanager
+def stand_in(answer):
+    """A web server on loopback. `answer(request)` gives a status and a body; requests are kept."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def respond(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            server.requests.append(SimpleNamespace(path=self.path, body=body))
+            status, content = answer(server.requests[-1])
+            self.send_response(status)
+            self.send_header("Content-Length", len(content))
+            self.send_header("Retry-After", 0)
+            self.end_headers()
+            self.wfile.write(content if self.command != "HEAD" else b"")
+
+        do_GET = do_HEAD = do_POST = do_PATCH = do_CONNECT = respond
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 def processes_in(folder):

@@ -31,10 +31,15 @@ Partition = Callable[[], Iterable[Chunk]]
 """Reads one worker's share of a table. It must pickle, to reach a cluster."""
 
 _CHUNK_CELLS = 8_000_000
+"""64 MB of numbers: long enough for BLAS to reach full speed, and small beside the table."""
 _ROWS_PER_COLUMN = 5
 """A chunk's summary is d x d, so fewer rows than this would hardly be worth it."""
 _CONNECT_SECONDS = 10
+"""A scheduler that is up answers well within this."""
+_WORKER_SECONDS = 30
+"""How long a cluster may have no worker: enough for one to start, or to be restarted."""
 _POLL_SECONDS = 0.05
+"""Adds little to a short pass."""
 
 
 def no_progress(label: str, done: int, total: int) -> None:
@@ -102,7 +107,15 @@ class Cluster:
                     for pair in zip(level[::2], level[1::2], strict=False)
                 ]
                 level = pairs + level[2 * len(pairs) :]
+            staffed = time.monotonic()
             while not level[0].done():
+                if client.nthreads():
+                    staffed = time.monotonic()
+                elif time.monotonic() - staffed > _WORKER_SECONDS:
+                    raise RankfoldError(
+                        f"The Dask scheduler at {self.address} has had no worker for "
+                        f"{_WORKER_SECONDS:g} s. Start one with `dask worker {self.address}`."
+                    )
                 self.progress(label, len(finished), len(items))
                 time.sleep(_POLL_SECONDS)
             self.progress(label, len(items), len(items))

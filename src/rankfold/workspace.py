@@ -4,12 +4,14 @@ Nothing in it is needed to use a model. Locks are held by the operating system, 
 is killed releases its own.
 """
 
+import re
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -45,6 +47,17 @@ def if_free(candidate: FileLock) -> Iterator[bool]:
         yield True
     finally:
         candidate.release()
+
+
+def project_name() -> str:
+    """Tells this project from others on a shared server, even from a copy of it."""
+    file, folder = state_folder() / "project", Path.cwd()
+    with lock("project"):
+        # The path alone would not do: projects on two machines may both be at /app.
+        if not file.exists():
+            file.write_text(uuid4().hex)
+        digest = sha256(file.read_bytes() + bytes(folder)).hexdigest()
+    return f"{re.sub(r'[^A-Za-z0-9]+', '-', folder.name)[:40]}-{digest[:8]}".lstrip("-")
 
 
 @dataclass(frozen=True)

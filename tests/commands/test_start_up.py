@@ -2,9 +2,11 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from rankfold.config.loading import load_settings
 from rankfold.tasks import step
+from rankfold.workspace import project_name
 
 HEAVY = {"great_expectations", "mlflow", "pandas", "prefect", "scipy", "sklearn"}
 
@@ -15,6 +17,7 @@ def imported_by(code):
     return done, set(done.stdout.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
@@ -37,14 +40,20 @@ def test_mistakes_are_found_before_the_slow_imports(project, words, status, mess
     assert [path.name for path in project.iterdir()] == ["in.csv"]
 
 
+@pytest.mark.slow
 def test_looking_into_the_inbox_loads_only_prefect():
-    assert imported_by("import rankfold.flows.unattended")[1] & HEAVY == {"prefect"}
+    assert imported_by("import rankfold.flows.inbox")[1] & HEAVY == {"prefect"}
 
 
 def test_init_writes_a_valid_project_and_overwrites_nothing(rankfold, project):
     (project / ".gitignore").write_text("mine")
     rankfold("init")
     assert load_settings().schedules.inbox
+    assert not load_settings().schedules.retrain_on_drift
+    deployed = yaml.safe_load((project / "prefect.yaml").read_text())["deployments"]
+    assert [(each["name"], "triggers" in each) for each in deployed] == [
+        (project_name(), False)
+    ] * 2
     assert (project / ".gitignore").read_text() == "mine"
     assert "a project already" in rankfold("init", status=2).err
     assert "scaling: none" in rankfold("settings", "--set", "fit.scaling=none").out

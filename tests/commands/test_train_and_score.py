@@ -148,7 +148,7 @@ def test_a_database_password_is_kept_nowhere(rankfold, postgres_url, prefect_api
     shown = rankfold("train", postgres_url, "--query", "SELECT * FROM secretive", "--json")
     failed = rankfold("train", postgres_url, "--query", "SELECT nonsense", status=3)
     records = [prefect_records(prefect_api, kind) for kind in ("flow_runs", "logs", "artifacts")]
-    assert "tester" in str(records[0])
+    assert "://***@127.0.0.1" in str(records[0])
     assert "test-only-password" not in str([shown, failed, records])
     for file in Path().rglob("*"):
         assert file.is_dir() or b"test-only-password" not in file.read_bytes(), file

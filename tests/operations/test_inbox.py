@@ -1,13 +1,14 @@
+import os
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from rankfold.config.schedules import Inbox
-from rankfold.errors import ConfigError, DataError
+from rankfold.errors import ConfigError, DataError, RankfoldError
+from rankfold.flows.inbox import rows_to_retrain
+from rankfold.flows.score import score
 from rankfold.flows.unattended import may_pass, score_inbox
 from rankfold.registry.runs import finished_runs
-from rankfold.registry.store import StoreError
 from rankfold.runtime.servers import connected
 from rankfold.tables.sources.inbox import Delivery, ready_files
 from support import factor_table, saved
@@ -34,35 +35,63 @@ def test_a_name_used_again_overwrites_nothing(project):
     assert {file.read_text() for file in Path("done").iterdir()} == {"monday", "tuesday"}
 
 
+def test_odd_names_are_moved_whole_and_keep_their_extension(project):
+    for name in (b"caf\xe9.csv", b"x" * 251 + b".csv", "\U0001f321".encode() * 62 + b".csv"):
+        for _ in range(2):
+            file = Path(os.fsdecode(name))
+            file.write_text("a,b")
+            delivery = Delivery.of(file)
+            assert len(delivery.output(Inbox(), "-quarantine").name.encode()) < 120
+            moved = delivery.move_to("rejected", "why")
+            assert moved.name.encode().endswith(b".csv")
+            assert Path(f"{moved}.reason.txt").read_text() == "why\n"
+    assert len(list(Path("rejected").iterdir())) == 12
+
+
 def test_only_faults_that_may_pass_are_retried():
-    def retried(error):
-        return may_pass(None, None, SimpleNamespace(result=lambda raise_on_failure: error))
-
-    errors = [StoreError(), OSError(), DataError(), ConfigError()]
-    assert [retried(error) for error in errors] == [True, True, False, False]
+    errors = [RankfoldError(), OSError(), DataError(), ConfigError()]
+    assert [may_pass(error) for error in errors] == [True, True, False, False]
 
 
-def test_files_wait_for_a_model_and_outlast_a_fault(rankfold, prefect_api, monkeypatch):
-    Path("config.yaml").write_text("inbox: {settle_seconds: 0}\nvalidation: {quarantine: q/q.csv}")
+def test_a_retraining_needs_enough_rows():
+    assert [rows_to_retrain(10_000, 12), rows_to_retrain(10_000, 400)] == [200, 2000]
+    assert rows_to_retrain(80, 700) == 80
+
+
+def test_files_wait_for_a_model_and_outlast_a_fault(rankfold, prefect_api, monkeypatch, capsys):
+    Path("config.yaml").write_text(
+        "inbox: {settle_seconds: 0}\nvalidation: {quarantine: q/q.csv}\n"
+        "schedules: {retrain_on_drift: batch}"
+    )
     Path("inbox").mkdir()
-    for seed in (1, 2):
-        table = factor_table(seed).astype({"x0": object})
+    long = "x" * 251 + ".csv"
+    for seed, name in enumerate([os.fsdecode(b"caf\xe9.csv"), long], 1):
+        table = factor_table(seed, rows=60).astype({"x0": object})
         table.loc[0, "x0"] = "oops"
-        saved(table, f"inbox/{seed}.csv")
+        table["x1"] += 20 * (name == long)
+        saved(table, f"inbox/{name}")
     with connected(prefect_api), pytest.raises(ConfigError, match="no model named"):
         score_inbox("config.yaml")
     rankfold("train", saved(factor_table(), "table.csv"))
 
-    faults, move = [OSError("the share went away")], Delivery.move_to
+    def failing_once(work, fault):
+        faults = [fault]
 
-    def unreliable_move(*arguments):
-        if faults:
-            raise faults.pop()
-        return move(*arguments)
+        def unreliable(*arguments):
+            if faults:
+                raise faults.pop()
+            return work(*arguments)
 
-    monkeypatch.setattr(Delivery, "move_to", unreliable_move)
+        return unreliable
+
+    monkeypatch.setattr(Delivery, "move_to", failing_once(Delivery.move_to, OSError("no share")))
+    outage = RankfoldError("the store went away")
+    monkeypatch.setattr("rankfold.flows.score.score", failing_once(score, outage))
+    monkeypatch.setattr("rankfold.flows.unattended.RETRY_SECONDS", (0.01,))
     with connected(prefect_api):
         score_inbox("config.yaml")
     assert len(finished_runs("rankfold", 10, kind="score")) == 2
     assert len(list(Path("output").iterdir())) == len(list(Path("q").iterdir())) == 2
-    assert sorted(file.name for file in Path("inbox/done").iterdir()) == ["1.csv", "2.csv"]
+    assert [file.name for file in Path("inbox").iterdir()] == ["done"]
+    assert sorted(file.name for file in Path("inbox/done").iterdir()) == ["caf_.csv", long]
+    assert "it has 59 of the 200 rows needed" in capsys.readouterr().err

@@ -75,6 +75,8 @@ def parser() -> argparse.ArgumentParser:
     export = command("export", "copy a version into a folder that any MLflow can load")
     _model(export, "NAME, NAME@ALIAS or NAME/VERSION")
     export.add_argument("--to", metavar="FOLDER", required=True, help="where the copy goes")
+    about = "declare the input columns, for Spark's udf() without arguments"
+    export.add_argument("--signature", action="store_true", help=about)
 
     prune = command("prune", "delete the stored files and Prefect records of old batches")
     _model(prune, "default: all models")

@@ -53,20 +53,23 @@ def run(words: Sequence[str]) -> int:
             arguments.settings = settings_of(arguments)  # a mistake need not wait for the imports
         module = import_module(f"rankfold.cli.{_MODULES[arguments.command]}")
         return int(getattr(module, arguments.command)(arguments) or 0)
-    except RankfoldError as error:
-        tell(f"Error: {error}")
-        return error.exit_status
-    except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        advice = "Free some space, then run again." if full else ""
-        tell(redact(f"Error: {error}. {advice}").strip())
-    except MemoryError:
-        tell("Error: out of memory. Lower --memory-mb or input.chunk_mb, so that less is held.")
-    except KeyboardInterrupt:
-        tell("Stopped.")
+    except (RankfoldError, OSError, MemoryError, KeyboardInterrupt) as error:
+        tell("\n".join([_explain(error), *getattr(error, "__notes__", ())]))
+        return error.exit_status if isinstance(error, RankfoldError) else 1
     except Exception:
         tell(redact(traceback.format_exc()))
-    return 1
+        return 1
+
+
+def _explain(error: BaseException) -> str:
+    match error:
+        case KeyboardInterrupt():
+            return "Stopped."
+        case MemoryError():
+            return "Error: out of memory. Lower --memory-mb or input.chunk_mb, and run again."
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return redact(f"Error: {error}. Free some space, then run again.")
+    return redact(f"Error: {error}")
 
 
 class _Terminal(logging.Handler):

@@ -1,6 +1,7 @@
 """`init` and `settings`, and the settings that any command runs with."""
 
 from argparse import Namespace
+from contextlib import chdir
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -41,16 +42,22 @@ def settings(arguments: Namespace) -> None:
 
 
 def init(arguments: Namespace) -> None:
+    from rankfold.workspace import project_name
+
     folder = Path(arguments.folder)
     if (folder / DEFAULT_CONFIG).exists():
         raise ConfigError(f"{folder / DEFAULT_CONFIG} exists, so this is a project already.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with chdir(folder):
+        name = project_name()
     for path, template in _TEMPLATES.items():
         target = folder / path
         if target.exists():
             tell(f"Kept your {target}")
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(files("rankfold.cli").joinpath("templates", template).read_bytes())
+        text = files("rankfold.cli").joinpath("templates", template).read_text("utf-8")
+        target.write_text(text.replace("PROJECT", name), "utf-8")
         tell(f"Wrote {target}")
     (folder / "inbox").mkdir(exist_ok=True)
     tell(f"Next, in {folder.resolve()}: `rankfold train YOUR_TABLE`, then `rankfold up`.")

@@ -1,6 +1,5 @@
 """`rankfold up`: the schedules, with the web pages of Prefect and MLflow."""
 
-import asyncio
 import os
 import socket
 import sys
@@ -8,17 +7,25 @@ import time
 from argparse import Namespace
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
 from rankfold.config.loading import CONFIG_FOLDER, load_settings
-from rankfold.config.schedules import Schedule, Schedules
+from rankfold.config.schedules import Schedules
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError
-from rankfold.privacy import redact
+from rankfold.privacy import redact_url
 from rankfold.runtime.imports import imports_done
-from rankfold.runtime.servers import Child, advertised, configured_server, connected
+from rankfold.runtime.servers import (
+    Child,
+    advertised,
+    bypass_proxy_on_loopback,
+    configured_server,
+    outside_records,
+)
 from rankfold.terminal import tell
 from rankfold.workspace import if_free, lock
+
+_CHECK_SECONDS = 0.2
+"""Between looks at a child process."""
 
 
 def up(arguments: Namespace) -> None:
@@ -26,6 +33,7 @@ def up(arguments: Namespace) -> None:
     with if_free(lock("up")) as free, ExitStack() as stack, suppress(KeyboardInterrupt):
         if not free:
             raise ConfigError("`rankfold up` is running in this folder already.")
+        bypass_proxy_on_loopback()
         children = []
         if not (api := configured_server()):
             words = ["--full", "--port", str(_usable(arguments.prefect_port, "--prefect-port"))]
@@ -36,11 +44,27 @@ def up(arguments: Namespace) -> None:
             children.append(stack.enter_context(_mlflow_server(port)))
             _wait_for(children[-1], port)
             mlflow_page = f"http://127.0.0.1:{port}"
-        api = api or f"{children[0].first_line()}/api"
-        stack.enter_context(connected(api))
-        stack.enter_context(advertised(api))
-        pages = f"Prefect: {api.removesuffix('/api')}\nMLflow:  {mlflow_page}"
-        asyncio.run(_serve(configs, children, redact(pages)))
+        words = [sys.executable, "-P", "-m", "rankfold.runtime.scheduler"]
+        if api:
+            words.append("--shared")
+        else:
+            api = f"{children[0].first_line()}/api"
+            stack.enter_context(advertised(api))
+        imports_done()
+
+        lines = [_describe(file, settings) for file, settings in configs.items()]
+        lines = lines or [
+            f"No file in {CONFIG_FOLDER}/ has `schedules`. `rankfold init` writes one."
+        ]
+        lines += [*outside_records(), f"Prefect: {redact_url(api.removesuffix('/api'))}"]
+        tell("\n".join([*lines, f"MLflow:  {redact_url(mlflow_page)}"]))
+        words += ["--", *map(str, configs)]
+        scheduler = Child("scheduler", "tether", words, logged=False, PREFECT_API_URL=api)
+        children.append(stack.enter_context(scheduler))
+        # Better to exit, for a service manager to notice, than to look alive and do nothing.
+        while not (stopped := [child for child in children if child.has_stopped]):
+            time.sleep(_CHECK_SECONDS)
+        raise stopped[0].failure()
     tell("Stopped.")
 
 
@@ -87,57 +111,20 @@ def _mlflow_server(port: int) -> Child:
 
 
 def _wait_for(child: Child, port: int) -> None:
-    while child.process.poll() is None:
+    while not child.has_stopped:
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
             return
-        time.sleep(0.2)
+        time.sleep(_CHECK_SECONDS)
     raise child.failure()
 
 
-async def _serve(configs: dict[Path, Settings], children: list[Child], pages: str) -> None:
-    from prefect.runner import Runner
-
-    from rankfold.flows.deployments import deployments
-
-    imports_done()
-    runner = Runner(name="rankfold", query_seconds=2)
-    for file, settings in configs.items():
-        for deployment in deployments(file, settings):
-            await runner.aadd_deployment(deployment)
-        tell(_describe(file, settings))
-    if not configs:
-        tell(f"No file in {CONFIG_FOLDER}/ has `schedules`. `rankfold init` writes one.")
-    tell(f"{pages}\nReady. Ctrl-C stops everything.")
-    watching = asyncio.create_task(_stop_if_one_dies(runner, children))
-    try:
-        await runner.start()
-    finally:
-        if watching.done():
-            raise watching.result().failure()
-
-
-async def _stop_if_one_dies(runner: Any, children: list[Child]) -> Child:
-    """Better to exit, for a service manager to notice, than to look alive and do nothing."""
-    while True:
-        await asyncio.sleep(1)
-        for child in children:
-            if child.process.poll() is not None:
-                runner.handle_sigterm()
-                return child
-
-
 def _describe(file: Path, settings: Settings) -> str:
-    def when(schedule: Schedule) -> str:
-        if schedule.cron:
-            return f"at '{schedule.cron}' ({schedule.timezone})"
-        return f"every {schedule.every_seconds:g} s"
-
     schedules, inbox = settings.schedules, settings.inbox
     lines = [f"{file} (model {settings.model})"]
     if schedules.train:
-        lines.append(f"  trains on {settings.data} {when(schedules.train)}")
+        lines.append(f"  trains on {settings.data} {schedules.train}")
     if schedules.inbox:
-        lines.append(f"  scores {inbox.folder}/ into {inbox.output}/ {when(schedules.inbox)}")
+        lines.append(f"  scores {inbox.folder}/ into {inbox.output}/ {schedules.inbox}")
     if schedules.retrain_on_drift:
         lines.append("  retrains when a file in the inbox has drifted")
     return "\n".join(lines)

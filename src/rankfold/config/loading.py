@@ -1,4 +1,8 @@
-"""Settings from their sources: defaults, then YAML, then RANKFOLD_* variables, then flags."""
+"""Settings from their sources: defaults, then YAML, then RANKFOLD_* variables, then flags.
+
+pydantic-settings could merge them, but importing it adds a sixth to the time in which a mistake is
+reported, and it cannot say which source a wrong value came from.
+"""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -114,7 +118,9 @@ def _explain(detail: ErrorDetails, origins: Mapping[str, str], file: Path | None
         name = "fit.n_components"
         problem = "expected cv, shared, all, kaiser, elbow, parallel, a share (0.95) or a count."
     elif detail["type"] == "tuple_type":
-        problem = f"found {detail['input']!r}; expected a list, such as [a, b]."
+        problem = "expected a list, such as [a, b]."
+    elif name.startswith("notify"):  # what was found may be a secret
+        problem = f"{detail['msg']}."
     else:
         problem = f"found {detail['input']!r}. {detail['msg']}."
     related = (o for key, o in origins.items() if f"{key}.".startswith(f"{name}."))

@@ -1,11 +1,10 @@
 """What runs unattended, and when."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal, Self
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
-from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 
@@ -21,10 +20,20 @@ class Schedule(Section):
     @field_validator("cron")
     @classmethod
     def _valid_cron(cls, cron: str | None) -> str | None:
+        if cron is None:
+            return None
+        from croniter import CroniterError, croniter  # what Prefect reads cron with
+
+        fields, example = cron.split(), "03:00 each day is '0 3 * * *'"
+        # Programs disagree on whether a sixth field, the seconds, comes first or last.
+        if len(fields) != 5 and not cron.startswith("@"):
+            raise ValueError(f"{cron!r} does not have five fields; {example}")
+        if any(field.lower().partition("(")[0].partition("/")[0] in ("r", "h") for field in fields):
+            raise ValueError(f"{cron!r} asks for a random time, which Prefect refuses; {example}")
         try:
-            CronSim(cron or "* * * * *", datetime.now(UTC))
-        except CronSimError as error:
-            raise ValueError(f"{error} in {cron!r}; 03:00 each day is '0 3 * * *'") from None
+            croniter(cron, datetime.now(UTC)).get_next()
+        except CroniterError:
+            raise ValueError(f"{cron!r} names no time that ever comes; {example}") from None
         return cron
 
     @field_validator("timezone")
@@ -39,6 +48,19 @@ class Schedule(Section):
         if (self.cron is None) == (self.every_seconds is None):
             raise ValueError("give either cron or every_seconds")
         return self
+
+    def next_after(self, moment: datetime) -> datetime:
+        if self.every_seconds:
+            return moment + timedelta(seconds=self.every_seconds)
+        from croniter import croniter
+
+        local = moment.astimezone(ZoneInfo(self.timezone))
+        return croniter(str(self.cron), local).get_next(datetime)
+
+    def __str__(self) -> str:
+        if self.cron:
+            return f"at '{self.cron}' ({self.timezone})"
+        return f"every {self.every_seconds:g} s"
 
 
 class Schedules(Section):

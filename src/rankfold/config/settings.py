@@ -6,6 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from rankfold.config.input import InputSettings
 from rankfold.config.names import Reference, Source
+from rankfold.config.notify import Notify
 from rankfold.config.schedules import Inbox, Schedules, Section
 from rankfold.config.validation import ValidationSettings
 from rankfold.core.fit.options import FitOptions
@@ -51,6 +52,7 @@ class Settings(Section):
     scoring: ScoringSettings = ScoringSettings()
     inbox: Inbox = Inbox()
     schedules: Schedules = Schedules()
+    notify: Notify = Notify()
 
     @field_validator("model")
     @classmethod
@@ -69,3 +71,12 @@ class Settings(Section):
     @property
     def reference(self) -> Reference:
         return Reference.parse(self.model)
+
+    def for_batch(self, name: str, quarantine_name: str) -> Self:
+        """For one of many batches, with a quarantine file that no later one replaces."""
+        validation = self.validation
+        if validation.quarantine:
+            own = validation.quarantine.with_name(quarantine_name)
+            validation = validation.model_copy(update={"quarantine": own})
+        scoring = self.scoring.model_copy(update={"batch": name})
+        return self.model_copy(update={"validation": validation, "scoring": scoring})

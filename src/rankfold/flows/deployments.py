@@ -12,20 +12,22 @@ from prefect.types.entrypoint import EntrypointType
 
 from rankfold.config.schedules import Schedule
 from rankfold.config.settings import Settings
-from rankfold.flows.unattended import (
-    INBOX_DRIFT_EVENT,
-    drift_training,
-    scheduled_training,
-    score_inbox,
-)
+from rankfold.flows.inbox import INBOX_DRIFT_EVENT, drift_resource
+from rankfold.flows.recovery import project_tag
+from rankfold.flows.unattended import drift_training, scheduled_training, score_inbox
+from rankfold.workspace import project_name
 
 
-def deployments(config: Path, settings: Settings) -> Iterator[RunnerDeployment]:
+def deployments(
+    config: Path, settings: Settings, shared_server: bool
+) -> Iterator[RunnerDeployment]:
     def deploy(flow: Any, **when: Any) -> RunnerDeployment:
         return RunnerDeployment.from_flow(
             flow,
-            name=config.stem,
+            # A server knows a deployment by its flow and its name, whichever project it came from.
+            name=f"{config.stem}-{project_name()}" if shared_server else config.stem,
             parameters={"config": str(config)},
+            tags=[project_tag()],
             paused=False,  # they were paused when `rankfold up` last stopped
             # A file path would be relative to this folder, and break when the project moves.
             entrypoint_type=EntrypointType.MODULE_PATH,
@@ -36,11 +38,11 @@ def deployments(config: Path, settings: Settings) -> Iterator[RunnerDeployment]:
     if schedules.train:
         yield deploy(scheduled_training, schedule=_schedule(schedules.train))
     if schedules.inbox:
-        yield deploy(score_inbox, schedule=_schedule(schedules.inbox))
+        yield deploy(score_inbox, schedules=[])  # for a run by hand: `up` does the looking
     if schedules.retrain_on_drift:
         trigger = DeploymentEventTrigger(
             expect={INBOX_DRIFT_EVENT},
-            match={"prefect.resource.id": f"rankfold.model.{settings.reference.name}"},
+            match=dict(drift_resource(settings)),
             parameters={"config": str(config), "batch": "{{ event.payload.batch }}"},
         )
         yield deploy(drift_training, triggers=[trigger])

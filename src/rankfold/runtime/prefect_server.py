@@ -14,7 +14,11 @@ from pathlib import Path
 from uuid import uuid4
 
 from rankfold.runtime.imports import imports_begin, imports_done
+from rankfold.runtime.prefect_internals import create_tables, server_app
 from rankfold.workspace import create_database, state_folder
+
+_LAST_EVENTS_SECONDS = 10
+"""The longest that a shutdown may take to store the last events."""
 
 
 def main() -> None:
@@ -31,7 +35,7 @@ def main() -> None:
     os.environ.update(_settings(address, database))
 
     imports_begin()
-    create_database(database, "prefect", _migrate)
+    create_database(database, "prefect", lambda empty: create_tables(_url(empty)))
     asyncio.run(_serve(listener, address, arguments.full, ready, orphaned))
     os._exit(0)
 
@@ -40,7 +44,7 @@ def _watch_parent(ready: threading.Event, orphaned: threading.Event) -> None:
     os.read(sys.stdin.fileno(), 1)
     orphaned.set()
     if ready.is_set():
-        threading.Event().wait(10)  # time to store the last events
+        threading.Event().wait(_LAST_EVENTS_SECONDS)
     os._exit(0)
 
 
@@ -51,7 +55,6 @@ def _settings(address: str, database: Path) -> dict[str, str]:
         # Several commands at once share the file, each through its own server.
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
-        # By default any page open in the user's browser could call this API.
         "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": address,
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(state_folder("ui")),
@@ -60,15 +63,6 @@ def _settings(address: str, database: Path) -> dict[str, str]:
 
 def _url(database: Path) -> str:
     return f"sqlite+aiosqlite:///{database}"
-
-
-def _migrate(database: Path) -> None:
-    from prefect.server.database import provide_database_interface
-    from prefect.server.database.configurations import AioSqliteConfiguration
-    from prefect.server.database.dependencies import temporary_database_config
-
-    with temporary_database_config(AioSqliteConfiguration(connection_url=_url(database))):
-        asyncio.run(provide_database_interface().create_db())
 
 
 async def _serve(
@@ -80,9 +74,10 @@ async def _serve(
 ) -> None:
     import httpx
     import uvicorn
-    from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=not full)
+    from rankfold.runtime.guard import local_only
+
+    app = local_only(server_app(full))
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on"))
     serving = asyncio.create_task(server.serve([listener]))
     # The first requests build the routes and the queries: better now than while a flow waits.

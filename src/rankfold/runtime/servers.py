@@ -1,38 +1,56 @@
-"""Finds the Prefect server for a command, or starts one that ends with it."""
+"""Finds the Prefect server for a run, or starts one that ends with this process."""
 
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rankfold.errors import RankfoldError
-from rankfold.privacy import redact
-from rankfold.runtime.imports import imports_done
-from rankfold.workspace import claim, if_free, lock, state_folder
+from rankfold.privacy import redact_url, without_secrets
+from rankfold.runtime import prefect_internals
+from rankfold.workspace import if_free, lock, state_folder
 
-Outcome = TypeVar("Outcome")
+_STOP_SECONDS = 30
+"""Longer than any child allows itself. Only a fork that holds its input open gets this far."""
+_ANSWER_SECONDS = 10
+"""A server that is slower to say hello would not carry a run either."""
 
 
 class Child:
     """One of our modules as a process that stops when its standard input closes."""
 
-    def __init__(self, name: str, module: str, words: Sequence[str] = (), **variables: str) -> None:
+    def __init__(
+        self,
+        name: str,
+        module: str,
+        words: Sequence[str] = (),
+        *,
+        logged: bool = True,
+        **variables: str,
+    ) -> None:
+        """What it prints goes to a file if `logged`, and else to the terminal."""
         self.name = name
-        self.log = state_folder("logs") / f"{name.lower()}.log"
-        environment = {**os.environ, "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING"}
-        with self.log.open("a") as log:
+        self.log = state_folder("logs") / f"{name.lower()}.log" if logged else None
+        environment = os.environ | variables
+        with ExitStack() as stack:
+            if self.log:
+                environment["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "WARNING"
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"rankfold.runtime.{module}", *words],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=log,
-                env=environment | variables,
+                stderr=stack.enter_context(self.log.open("a")) if self.log else None,
+                env=environment,
                 text=True,
                 start_new_session=True,  # on Ctrl-C it must stay until the run's state is stored
             )
+
+    @property
+    def has_stopped(self) -> bool:
+        return self.process.poll() is not None
 
     def first_line(self) -> str:
         assert self.process.stdout
@@ -41,6 +59,8 @@ class Child:
         raise self.failure()
 
     def failure(self) -> RankfoldError:
+        if not self.log:
+            return RankfoldError(f"The {self.name} stopped.")
         last = self.log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
         return RankfoldError(f"The {self.name} server stopped: {last}\nIts log is {self.log}.")
 
@@ -48,7 +68,19 @@ class Child:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.process.communicate()
+        try:
+            self.process.communicate(timeout=_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+
+
+def bypass_proxy_on_loopback() -> None:
+    """Prefect and MLflow would ask `http_proxy` for 127.0.0.1, which is another machine there."""
+    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ):
+        hosts = os.environ.get("no_proxy", os.environ.get("NO_PROXY", "")).split(",")
+        if hosts != ["*"]:
+            hosts = [*filter(None, hosts), "127.0.0.1", "localhost"]
+            os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(dict.fromkeys(hosts))
 
 
 @contextmanager
@@ -73,51 +105,87 @@ def configured_server() -> str | None:
     """The API that the user has chosen, in a variable, a profile or a settings file of Prefect."""
     from prefect.settings import get_current_settings
 
-    return get_current_settings().api.url
+    return os.environ.get("PREFECT_API_URL") or get_current_settings().api.url
+
+
+def outside_records() -> list[str]:
+    """A sentence for each server, other than the project's own, that is told about its runs."""
+    notes = []
+    if api := configured_server():
+        chosen = "PREFECT_API_URL" if "PREFECT_API_URL" in os.environ else "your Prefect profile"
+        notes.append(
+            f"Settings, logs and summaries go to the Prefect server at {redact_url(api)}, "
+            f"as {chosen} says."
+        )
+    store = os.environ.get("MLFLOW_TRACKING_URI", "")
+    if store and not store.startswith("sqlite:"):
+        notes.append(
+            f"Models, reports and features go to MLflow at {redact_url(store)}, "
+            "as MLFLOW_TRACKING_URI says."
+        )
+    return notes
 
 
 @contextmanager
 def connected(url: str) -> Iterator[None]:
-    import httpx
+    """Send the flows of this block to `url`, and report its failure in one message."""
     from prefect import get_client
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    with temporary_settings({PREFECT_API_URL: url}):
-        try:
-            with get_client(sync_client=True, httpx_settings={"timeout": 10}) as client:
-                client.hello()
-            yield
-        except httpx.HTTPError as error:
-            cause = str(error).partition("\n")[0] or type(error).__name__
-            raise RankfoldError(
-                redact(f"The Prefect server at {url} failed: {cause}\n")
-                + "Check that it runs and that its disk has room. Without PREFECT_API_URL, the "
-                "project uses a server of its own, which logs to .rankfold/logs."
-            ) from None
-        finally:
-            # Task states and logs are sent in the background.
-            EventsWorker.drain_all(timeout=10)
-            APILogWorker.drain_all(timeout=10)
+    with temporary_settings({PREFECT_API_URL: url}), prefect_errors(url):
+        with get_client(sync_client=True, httpx_settings={"timeout": _ANSWER_SECONDS}) as client:
+            client.hello()
+        yield
+
+
+@contextmanager
+def prefect_errors(url: str) -> Iterator[None]:
+    import httpx
+
+    try:
+        yield
+    except RankfoldError:
+        raise
+    except Exception as error:
+        cause: BaseException | None = error  # Prefect wraps some in a RuntimeError
+        while cause and not isinstance(cause, httpx.HTTPError):
+            cause = cause.__cause__
+        if not cause:
+            raise
+        said = without_secrets(str(cause).partition("\n")[0], url) or type(cause).__name__
+        raise RankfoldError(
+            f"The Prefect server at {redact_url(url)} failed: {said}\n"
+            "Check that it runs and that its disk has room. Without PREFECT_API_URL, the "
+            "project uses a server of its own, which logs to .rankfold/logs."
+        ) from None
 
 
 class PrefectSession(ExitStack):
-    """Enter it before the slow imports: a server of our own starts while they run."""
+    """Make it before the slow imports: a server of our own starts while they run."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._url = os.environ.get("PREFECT_API_URL") or running_server()
-        self._own = None if self._url else self.enter_context(Child("Prefect", "prefect_server"))
+        bypass_proxy_on_loopback()
+        self._own: Child | None = None
+        self._own_url = ""
+        if not (os.environ.get("PREFECT_API_URL") or running_server()):
+            self._start()
 
-    def run(self, flow: Callable[..., Outcome], *parameters: Any) -> Outcome:
-        from prefect import tags
+    def connected(self) -> AbstractContextManager[None]:
+        return connected(configured_server() or running_server() or self._own_server())
 
-        imports_done()
-        url = configured_server() or self._url
-        if not url:
-            assert self._own
-            url = f"{self._own.first_line()}/api"
-        mine = self.enter_context(claim())
-        with connected(url), tags(mine.tag):
-            return flow(*parameters)
+    def __exit__(self, *failure: Any) -> None:
+        try:
+            prefect_internals.flush()
+        finally:
+            super().__exit__(*failure)
+
+    def _start(self) -> Child:
+        self._own, self._own_url = self.enter_context(Child("Prefect", "prefect_server")), ""
+        return self._own
+
+    def _own_server(self) -> str:
+        # A notebook's session lasts for hours, and may outlive its server.
+        server = self._own if self._own and not self._own.has_stopped else self._start()
+        self._own_url = self._own_url or f"{server.first_line()}/api"
+        return self._own_url

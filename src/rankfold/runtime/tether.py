@@ -7,6 +7,10 @@ from contextlib import suppress
 
 import psutil
 
+_GRACE_SECONDS = 5
+"""Enough to mark runs as cancelled and to pause schedules."""
+_stopping = threading.Lock()
+
 
 def main() -> int:
     child = psutil.Popen(sys.argv[1:], stdout=sys.stderr)
@@ -16,9 +20,6 @@ def main() -> int:
         return int(status or 0)
 
 
-_stopping = threading.Lock()
-
-
 def _stop_with_parent(child: psutil.Process) -> None:
     os.read(sys.stdin.fileno(), 1)
     with _stopping:
@@ -26,7 +27,7 @@ def _stop_with_parent(child: psutil.Process) -> None:
         for process in family:
             with suppress(psutil.NoSuchProcess):
                 process.terminate()
-        for process in psutil.wait_procs(family, timeout=5)[1]:
+        for process in psutil.wait_procs(family, timeout=_GRACE_SECONDS)[1]:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
 

@@ -12,7 +12,7 @@ input:
   missing_values: []  # codes that mean a gap, such as -200
 
 fit:
-  n_components: cv        # or kaiser, elbow, parallel, a share such as 0.95, or a count
+  n_components: cv        # or shared, all, kaiser, elbow, parallel, a share such as 0.95, or a count
   scaling: robust         # or standard, or none
   false_alarm_rate: 0.01
 
@@ -24,10 +24,16 @@ promotion:
 schedules:
   # train: {cron: "0 3 * * *", timezone: UTC}  # on `data`; skipped if nothing has changed
   inbox: {every_seconds: 60}
-  retrain_on_drift: batch  # train on the drifted file, or on `data`; the result waits for you
+  # retrain_on_drift: data  # or batch: the drifted file itself. Drift may be a fault, so take care
 
 inbox:
   folder: inbox
   output: output
   format: parquet     # or csv, or xlsx
   settle_seconds: 30  # a file that changed more recently may still be being copied
+
+# Messages by mail, Slack, Teams or webhook. The variable holds an Apprise URL.
+# notify:
+#   urls: ["${ALERTS_URL}"]
+
+# keep_days: 90  # then `up` and `prune` remove the stored reports and features of older batches

@@ -1,5 +1,6 @@
 """The inbox folder: which files are ready, and where each goes afterwards."""
 
+import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +13,11 @@ import psutil
 from rankfold.config.schedules import Inbox
 
 _UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".filepart")
+_NAME_BYTES = 255
+"""The longest name that common file systems take."""
+_STEM_BYTES = 60
+"""Of a file's name in that of its output: enough to know it by, with room for what is added."""
+_REASON = ".reason.txt"
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,9 @@ class Delivery:
 
     @classmethod
     def of(cls, path: Path) -> Self:
+        """A name that is not UTF-8 can be stored in no record, so the file is renamed first."""
+        if (legible := os.fsencode(path.name).decode(errors="replace")) != path.name:
+            path = path.rename(_vacant(path.parent, legible.replace("\ufffd", "_")))
         stamp = _stamp(path)
         with path.open("rb") as file:
             return cls(path, file_digest(file, "sha256").hexdigest(), stamp)
@@ -35,20 +44,29 @@ class Delivery:
 
     def output(self, inbox: Inbox, label: str = "") -> Path:
         """The same content always gives the same name, so a repeat after a kill adds no file."""
-        stem = self.path.name.partition(".")[0][:60]
+        stem = self.path.name.partition(".")[0].encode()[:_STEM_BYTES].decode(errors="ignore")
         return inbox.output / f"{stem}-{self.digest[:12]}{label}.{inbox.format}"
 
     def move_to(self, folder: str, reason: str | None = None) -> Path:
         """Into a subfolder of the inbox, never over another file."""
-        target = self.path.parent / folder / self.path.name
-        target.parent.mkdir(exist_ok=True)
-        copies = 1
-        while target.exists():
-            copies += 1
-            target = target.with_name(f"{copies}-{self.path.name}")
+        (self.path.parent / folder).mkdir(exist_ok=True)
+        room = _NAME_BYTES - len(_REASON) if reason else _NAME_BYTES
+        target = _vacant(self.path.parent / folder, self.path.name, room)
         if reason:
-            target.with_name(f"{target.name}.reason.txt").write_text(f"{reason}\n", "utf-8")
+            target.with_name(target.name + _REASON).write_text(f"{reason}\n", "utf-8")
         return self.path.rename(target)
+
+
+def _vacant(folder: Path, name: str, room: int = _NAME_BYTES) -> Path:
+    """A path that is not taken. A name that is too long loses its middle, not its extension."""
+    copies, wanted = 1, name.encode()
+    while True:
+        if len(wanted) > room:
+            wanted = wanted[: room // 2] + wanted[-(room // 2) :]
+        if not (path := folder / wanted.decode(errors="ignore")).exists():
+            return path
+        copies += 1
+        wanted = f"{copies}-{name}".encode()
 
 
 def ready_files(inbox: Inbox) -> list[Path]:
