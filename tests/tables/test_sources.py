@@ -61,8 +61,8 @@ def test_formats_in_memory_and_streamed(tmp_path, name):
 
 
 def test_a_row_group_too_wide_to_open_at_once(tmp_path, monkeypatch):
-    monkeypatch.setattr("rankfold.tables.readers.columnar._BAND_COLUMNS", 1)
-    monkeypatch.setattr("rankfold.tables.readers.columnar._READER_BYTES", 1)
+    monkeypatch.setattr("rankfold.tables.readers.parquet._BAND_COLUMNS", 1)
+    monkeypatch.setattr("rankfold.tables.readers.parquet._READER_BYTES", 1)
     FRAME.to_parquet(tmp_path / "t.parquet")
     assert_is_the_frame(read(tmp_path / "t.parquet", chunk_mb=2e-4))
 

@@ -4,31 +4,19 @@ import codecs
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
-Format = Literal["text", "excel", "parquet", "arrow", "jsonl", "npy", "npz", "mtx"]
+from rankfold.config.columns import ColumnSettings
+
+Format = Literal[
+    "text", "excel", "parquet", "arrow", "delta", "jsonl", "npy", "npz", "mtx", "svmlight",
+    "stata", "sas", "spss", "matlab", "arff",
+]  # fmt: skip
 DecimalMark = Literal[".", ","]
 
 
-class InputSettings(BaseModel):
+class InputSettings(ColumnSettings):
     """A setting left at None is found from the file. Patterns are names with `*` and `?`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
-
-    keep: tuple[str, ...] = Field(
-        default=(), description="Columns carried to the output, not features."
-    )
-    include: tuple[str, ...] = Field(
-        default=(), description="If given, only these can be features."
-    )
-    exclude: tuple[str, ...] = Field(default=(), description="Columns neither used nor carried.")
-    numeric: tuple[str, ...] = Field(
-        default=(),
-        description="Columns that are features although they look like ids or hold a code.",
-    )
-    missing_values: tuple[str, ...] = Field(
-        default=(), description="Numbers and words that mean a gap, besides the usual spellings."
-    )
 
     format: Format | None = Field(default=None, description="Overrides the file's extension.")
     encoding: str | None = Field(default=None, description="Of a text file, such as cp1252.")
@@ -40,10 +28,33 @@ class InputSettings(BaseModel):
     decimal: DecimalMark | None = Field(default=None, description="Settles numbers such as 1,234.")
     skip_rows: int | None = Field(default=None, ge=0, description="Rows above the header.")
     header_rows: int | None = Field(default=None, ge=0, le=5, description="Rows of column names.")
+    first_line: int | None = Field(
+        default=None, ge=1, description="The first line of data; the header is above it."
+    )
+    last_line: int | None = Field(default=None, ge=1, description="The last line of data.")
+    quotes: bool | None = Field(
+        default=None,
+        description="True: a quoted cell may hold anything. False: a quote is a plain character.",
+    )
     transpose: bool = Field(default=False, description="The file has one column for each sample.")
-    sheet: str | None = Field(default=None, description="The sheet of a workbook.")
+    sheet: str | None = Field(
+        default=None, description="The sheet of a workbook, or the variable of a MATLAB file."
+    )
     query: str | None = Field(
         default=None, description="The SQL to run when the source is a database."
+    )
+
+    pivot: bool | None = Field(
+        default=None, description="The table has one row for each reading: time, tag, value."
+    )
+    pivot_columns: tuple[str, ...] = Field(
+        default=(), description="The columns of the time, the tag, the value and any quality."
+    )
+    pivot_seconds: float | None = Field(
+        default=None, ge=0, le=1e9, description="The time between rows; 0 gives each time a row."
+    )
+    good_quality: tuple[str, ...] = Field(
+        default=(), description="The qualities of a good reading; any other makes a gap."
     )
 
     memory_mb: float = Field(default=384, ge=0, description="A larger table is streamed from disk.")
@@ -62,6 +73,15 @@ class InputSettings(BaseModel):
             return name and codecs.lookup(name).name
         except LookupError:
             raise ValueError(f"{name!r} is not an encoding; try utf-8, cp1252 or cp949") from None
+
+    @field_validator("pivot_columns")
+    @classmethod
+    def _three_or_four(cls, columns: tuple[str, ...]) -> tuple[str, ...]:
+        if len(columns) not in (0, 3, 4):
+            raise ValueError(
+                "name the time, the tag and the value, and the quality if there is one"
+            )
+        return columns
 
     @property
     def chunk_cells(self) -> int:

@@ -9,12 +9,12 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from rankfold.config.input import InputSettings
 from rankfold.errors import ConfigError, DataError
 from rankfold.tables import limits, names
+from rankfold.tables.readers.raw import RawTable
 from rankfold.tables.readers.records import read_grid
-from rankfold.tables.readers.source import Source
 from rankfold.tables.sources.files import File, check_archive
 
 
-def read_excel(file: File, settings: InputSettings, known: Sequence[str]) -> Source:
+def read_excel(file: File, settings: InputSettings, known: Sequence[str]) -> RawTable:
     with file.open_seekable() as stream:
         if zipfile.is_zipfile(stream):
             with zipfile.ZipFile(stream) as archive:

@@ -1,7 +1,8 @@
-"""JSON Lines: one object for each row."""
+"""JSON: one object for each row, on lines of their own or in an array."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -10,21 +11,48 @@ from rankfold.config.input import InputSettings
 from rankfold.errors import DataError
 from rankfold.tables import limits, names
 from rankfold.tables.readers.lines import blocks_of
-from rankfold.tables.readers.records import source_of, table_of
-from rankfold.tables.readers.source import Source
+from rankfold.tables.readers.raw import RawTable, streamed
+from rankfold.tables.readers.records import table_of
 from rankfold.tables.sources.files import File
 
+_BYTES_PER_CELL = 2
+"""Text to parse at once for each cell of a chunk. As Python values it grows about eightfold."""
+_LEAST_BYTES = 2**16
 
-def read_jsonl(file: File, settings: InputSettings) -> Source:
-    return source_of(_tables(file, settings))
+
+def read_jsonl(file: File, settings: InputSettings) -> RawTable:
+    size = max(_LEAST_BYTES, _BYTES_PER_CELL * settings.chunk_cells)
+    encoding = settings.encoding or "utf-8"
+    with file.open() as stream:
+        start = stream.read(_LEAST_BYTES)
+        if start.decode(encoding, "ignore").lstrip("\ufeff \t\r\n").startswith("["):
+            content = start + stream.read(limits.JSON_BYTES)
+            limits.require_at_most(
+                limits.JSON_BYTES, len(content), "bytes or more", "Save it as JSON Lines."
+            )
+            return streamed(_tables(_array(content.decode(encoding), size)))
+    lines = (block.splitlines() for block in blocks_of(file, encoding, size))
+    return streamed(_tables([_record(line) for line in each if line.strip()] for each in lines))
 
 
-def _tables(file: File, settings: InputSettings) -> Iterator[pa.Table]:
+def _array(text: str, size: int) -> Iterator[list[dict[str, Any]]]:
+    rows = json.loads(text.removeprefix("\ufeff"))
+    if rows and all(isinstance(row, list) and len(row) == len(rows[0]) for row in rows):
+        named = all(isinstance(cell, str) for cell in rows[0])
+        header = names.distinct(rows.pop(0)) if named else names.numbered(len(rows[0]))
+        rows = [dict(zip(header, row, strict=True)) for row in rows]
+    if not all(isinstance(row, dict) for row in rows):
+        raise DataError("Its JSON array must hold one object, or one equally long array, a row.")
+    if rows:
+        rows[0] = dict.fromkeys(chain.from_iterable(rows)) | rows[0]
+    step = max(1, len(rows) * size // len(text))
+    return (rows[start : start + step] for start in range(0, len(rows), step))
+
+
+def _tables(chunks: Iterable[list[dict[str, Any]]]) -> Iterator[pa.Table]:
     # Arrow's own reader refuses a column that mixes numbers and text, and rewrites dates.
     keys: dict[str, None] = {}
-    size = max(2**16, 2 * settings.chunk_cells)
-    for block in blocks_of(file, settings.encoding or "utf-8", size):
-        records = [_record(line) for line in block.splitlines() if line.strip()]
+    for records in chunks:
         found = {key: None for record in records for key in record}
         keys = keys or found
         limits.check_columns(len(keys))
@@ -47,9 +75,6 @@ def _record(line: bytes) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise DataError(
             f"The line {line[:60].decode(errors='replace')!r} is not a whole JSON object. "
-            "Expected JSON Lines: one object on each line."
+            "Expected one object on each line, or an array of objects."
         )
-    return {
-        key: json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
-        for key, value in record.items()
-    }
+    return record

@@ -1,29 +1,33 @@
 """Rows of Python values, as workbooks, databases and JSON give them, turned into Arrow."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
-from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from rankfold.config.input import InputSettings
 from rankfold.tables.inference.header import find_header
-from rankfold.tables.readers.source import Source, piece_of, sample_rows
+from rankfold.tables.readers.raw import RawTable, sample_rows, streamed
 
 Records = Sequence[Sequence[Any]]
 CELL_COST = 16
 """How many times more memory a Python value takes than a float, with its copies."""
 
 _TYPED: tuple[set[type], ...] = ({int, float}, {str}, {bool}, {date}, {datetime}, {time}, {Decimal})
+_ENTRIES = {int, float, type(None)}
+"""A list of only these is a vector, whose entries become columns."""
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 def as_text(value: Any) -> str:
     if isinstance(value, float) and _LIKE_THOUSANDS.fullmatch(repr(value)):
         return f"{value}0"  # So that it still reads the same among cells with decimal commas.
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None else str(value)
 
 
@@ -34,6 +38,8 @@ def column_of(values: Sequence[Any]) -> pa.Array:
         return pa.array(
             [datetime.combine(each, time()) if type(each) is date else each for each in values]
         )
+    if kinds == {list} and {type(entry) for each in values for entry in each or ()} <= _ENTRIES:
+        kinds = {float}
     if any(kinds <= typed for typed in _TYPED):
         try:
             return pa.array(values)
@@ -47,19 +53,9 @@ def table_of(records: Records, names: Sequence[str]) -> pa.Table:
     return pa.table([column_of(column) for column in columns], names=list(names))
 
 
-def source_of(tables: Iterator[pa.Table], notes: Iterable[str] = ()) -> Source:
-    """A source that is read once, from tables of which there is at least one."""
-    first = next(tables)
-    return Source(
-        first.slice(0, sample_rows(first.num_columns)),
-        lambda *_: map(piece_of, chain([first], tables)),
-        notes=tuple(notes),
-    )
-
-
 def read_grid(
     rows: Records, settings: InputSettings, known: Sequence[str], notes: Iterable[str] = ()
-) -> Source:
+) -> RawTable:
     """A table laid out in equally long rows, with its header somewhere near the top."""
     if settings.transpose:
         rows = list(zip(*rows[settings.skip_rows :], strict=True))
@@ -75,4 +71,4 @@ def read_grid(
     step = max(1, settings.chunk_cells // width)
     starts = range(0, max(len(body), 1), step)
     tables = (table_of(body[start : start + step], header.names) for start in starts)
-    return source_of(tables, (*notes, *header.notes))
+    return streamed(tables, (*notes, *header.notes))

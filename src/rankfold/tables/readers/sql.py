@@ -1,65 +1,113 @@
-"""The result of a query."""
+"""The result of a query: all of it, or the rows past a watermark."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
 
 import pyarrow as pa
-import sqlalchemy
+import sqlalchemy as sa
 
 from rankfold.config.input import InputSettings
 from rankfold.errors import ConfigError, DataError, RankfoldError
-from rankfold.privacy import redact
+from rankfold.privacy import redact_url
 from rankfold.tables import names
-from rankfold.tables.readers.records import CELL_COST, source_of, table_of
-from rankfold.tables.readers.source import Source
-from rankfold.tables.sources.locations import expand, explain
+from rankfold.tables.readers.raw import RawTable, streamed
+from rankfold.tables.readers.records import CELL_COST, table_of
+from rankfold.tables.sources.databases import cause, connect, is_passing
+from rankfold.tables.sources.frames import NewRows
+
+_WATERMARK_TYPES: dict[str, Callable[[str], Any]] = {
+    "int": int,
+    "float": float,
+    "str": str,
+    "Decimal": Decimal,
+    "UUID": UUID,
+    "date": date.fromisoformat,
+    "datetime": datetime.fromisoformat,
+}
 
 
-def read_sql(source: str, settings: InputSettings) -> Source:
-    if not settings.query:
-        raise ConfigError(f"{redact(source)} is a database: say what to read with input.query.")
-    return source_of(_tables(source, settings.query, settings.chunk_cells))
+def read_sql(source: str | NewRows, settings: InputSettings) -> RawTable:
+    url = source if isinstance(source, str) else source.url
+    query = _required(settings.query, url)
 
-
-def _tables(source: str, query: str, cells: int) -> Iterator[pa.Table]:
-    with _connect(source) as connection:
-        try:
-            # The query goes to the driver as it is, and its transaction is never committed.
-            result = connection.execution_options(
-                stream_results=True, no_parameters=True
-            ).exec_driver_sql(query)
+    def tables() -> Iterator[pa.Table]:
+        # The transaction is never committed.
+        with _connected(url) as connection:
+            connection.execution_options(stream_results=True)
+            if isinstance(source, str):
+                result = connection.execution_options(no_parameters=True).exec_driver_sql(query)
+            else:
+                rows, column = _between(query, source.column, source.after, source.until)
+                result = connection.execute(rows.add_columns(sa.text("*")).order_by(column))
             columns = names.distinct(result.keys())
-            step = max(1, cells // CELL_COST // len(columns))
+            step = max(1, settings.chunk_cells // CELL_COST // len(columns))
             yield table_of(result.fetchmany(step), columns)
             for records in result.partitions(step):
                 yield table_of(records, columns)
-        except sqlalchemy.exc.SQLAlchemyError as error:
-            raise DataError(
-                f"The query on {redact(source)} failed: {_cause(error, source)}."
-            ) from None
+
+    return streamed(tables())
 
 
-def _connect(source: str) -> sqlalchemy.Connection:
+def next_rows(url: str, query: str | None, column: str, after: str | None) -> NewRows | None:
+    """The rows that have come since the watermark `after`, if any have."""
+    rows, watermark = _between(_required(query, url), column, after)
+    with _connected(url) as connection:
+        highest = connection.scalar(rows.add_columns(sa.func.max(watermark)))
+    if highest is None:
+        return None
+    kind = type(highest).__name__
+    if kind not in _WATERMARK_TYPES:
+        raise ConfigError(f"{column!r} cannot be a watermark. Choose a number or a time.")
+    return NewRows(url, column, after, f"{kind}:{highest}")
+
+
+def count_rows(window: NewRows, query: str | None) -> int:
+    rows, _ = _between(_required(query, window.url), window.column, window.after, window.until)
+    with _connected(window.url) as connection:
+        return int(connection.scalar(rows.add_columns(sa.func.count())))
+
+
+def _between(
+    query: str, name: str, after: str | None, until: str | None = None
+) -> tuple[sa.Select[Any], sa.ColumnElement[Any]]:
+    """A selection, as yet of no columns, of the rows within the bounds; and the bounded column."""
+    # A colon would start a parameter, and a last comment would swallow the closing bracket.
+    inner = sa.text(query.rstrip("; \t\r\n").replace(":", "\\:") + "\n")
+    table = inner.columns(sa.column(name)).subquery("source")
+    column = table.c[name]
+    rows = sa.select().select_from(table)
+    if after is not None:
+        rows = rows.where(column > _parameter(after))
+    if until is not None:
+        rows = rows.where(column <= _parameter(until))
+    return rows, column
+
+
+def _parameter(bound: str) -> sa.BindParameter[Any]:
+    kind, _, text = bound.partition(":")
+    # Without a type, the driver gets back exactly the value that it gave.
+    return sa.bindparam(None, _WATERMARK_TYPES[kind](text), type_=_AsItIs())
+
+
+class _AsItIs(sa.types.UserDefinedType[Any]):
+    cache_ok = True
+
+
+def _required(query: str | None, url: str) -> str:
+    if not query:
+        raise ConfigError(f"{redact_url(url)} is a database: say what to read with input.query.")
+    return query
+
+
+@contextmanager
+def _connected(url: str) -> Iterator[sa.Connection]:
     try:
-        url = sqlalchemy.make_url(expand(source))
-    except (sqlalchemy.exc.ArgumentError, ValueError):
-        raise ConfigError(f"{redact(source)} is not a database URL.") from None
-    if "@" in (url.host or ""):  # The driver would print this piece of the password as the host.
-        raise ConfigError(f"In {redact(source)}, write the password's @ as %40.")
-    if url.drivername in ("postgres", "postgresql"):
-        url = url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() == "sqlite":
-        path = Path(url.database or "")
-        if not path.is_file():
-            raise ConfigError(f"There is no database at {path}.")
-        url = url.set(database=path.resolve().as_uri(), query={"mode": "ro", "uri": "true"})
-    try:
-        return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect()
-    except ImportError as error:
-        raise ConfigError(f"{redact(source)} needs a driver: pip install {error.name}.") from None
-    except sqlalchemy.exc.SQLAlchemyError as error:  # Not a DataError: trying again may help.
-        raise RankfoldError(f"Cannot reach {redact(source)}: {_cause(error, source)}.") from None
-
-
-def _cause(error: sqlalchemy.exc.SQLAlchemyError, source: str) -> str:
-    return explain(getattr(error, "orig", None) or error, source)
+        with connect(url) as connection:
+            yield connection
+    except sa.exc.SQLAlchemyError as error:
+        kind = RankfoldError if is_passing(error) else DataError
+        raise kind(f"The query on {redact_url(url)} failed: {cause(error, url)}.") from None

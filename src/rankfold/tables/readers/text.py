@@ -20,8 +20,8 @@ from rankfold.tables import limits
 from rankfold.tables.inference import numerals
 from rankfold.tables.inference.header import find_header
 from rankfold.tables.readers.lines import blocks_of, find_delimiter, find_encoding
+from rankfold.tables.readers.raw import Piece, RawTable, sample_rows
 from rankfold.tables.readers.records import read_grid
-from rankfold.tables.readers.source import Piece, Source, sample_rows
 from rankfold.tables.sources.files import File
 
 _HEAD_BYTES = 2**20
@@ -30,7 +30,7 @@ _TITLE_ROWS = 40
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
-def read_text(file: File, settings: InputSettings, known: Sequence[str]) -> Source:
+def read_text(file: File, settings: InputSettings, known: Sequence[str]) -> RawTable:
     encoding = settings.encoding or find_encoding(file)
     skipped = settings.skip_rows or 0
     lines = _first_lines(file, encoding, skipped)
@@ -69,7 +69,7 @@ def read_text(file: File, settings: InputSettings, known: Sequence[str]) -> Sour
             yield partial(typed.read, block)
 
     expected = 1 + file.size // size
-    return Source(sample, pieces, None, expected, delimiter, (*notes, *header.notes))
+    return RawTable(sample, pieces, None, expected, delimiter, (*notes, *header.notes))
 
 
 def _first_lines(file: File, encoding: str, skipped: int) -> list[bytes]:

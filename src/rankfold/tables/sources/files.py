@@ -1,20 +1,30 @@
 """The bytes of a file, unpacked."""
 
 import bz2
+import errno
 import gzip
 import io
 import lzma
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from rankfold.config.input import Format
 from rankfold.errors import DataError, RankfoldError
 from rankfold.tables import limits
-from rankfold.tables.sources.locations import FORMATS, Location, explain, is_table, natural_order
+from rankfold.tables.sources.locations import (
+    FORMATS,
+    Location,
+    explain,
+    is_table,
+    natural_order,
+    partitions_of,
+    refuse_logged_tables,
+)
+from rankfold.tables.sources.remote import open_remote, remote_version
 
 _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
@@ -28,6 +38,17 @@ class File:
     location: Location
     member: str | None = None
     """The file's name inside a zip archive."""
+    download: Path | None = None
+    """Where the copy of a web address lies, for as long as it is being read."""
+
+    @property
+    def path(self) -> Path | None:
+        """Where the bytes are on this machine, packed or not."""
+        return self.download if self.location.is_remote else Path(self.location.address)
+
+    @property
+    def partitions(self) -> dict[str, str]:
+        return dict(self.location.partitions + partitions_of(self.member or ""))
 
     @property
     def name(self) -> str:
@@ -35,13 +56,38 @@ class File:
 
     @property
     def format(self) -> Format:
+        if self.location.is_delta:
+            return "delta"
         path = PurePosixPath((self.member or self.location.file_name).lower())
         return FORMATS.get((path.with_suffix("") if self._unpacker else path).suffix, "text")
 
     @property
     def size(self) -> int:
         """Bytes on disk, to estimate progress. 0 if that would take a request."""
-        return 0 if self.location.is_remote else Path(self.location.address).stat().st_size
+        return self.path.stat().st_size if self.path else 0
+
+    def version(self) -> object:
+        """Something that changes when the file does."""
+        if not self.path:
+            return remote_version(self.location.address)
+        status = self.path.stat()
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    @contextmanager
+    def unchanged(self, version: object) -> Iterator[None]:
+        """Checked afterwards, and after a failure too, which a change would explain."""
+        try:
+            yield
+        except Exception:
+            self._require(version)
+            raise
+        self._require(version)
+
+    def _require(self, version: object) -> None:
+        with suppress(FileNotFoundError):
+            if self.version() == version:
+                return
+        raise RankfoldError("It changed while it was being read. Run again once it is complete.")
 
     @property
     def is_packed(self) -> bool:
@@ -51,10 +97,13 @@ class File:
     def _unpacker(self) -> Callable[[IO[bytes]], Any] | None:
         return _UNPACKERS.get(PurePosixPath(self.member or self.location.file_name).suffix.lower())
 
+    def open_packed(self) -> AbstractContextManager[IO[bytes]]:
+        return self.path.open("rb") if self.path else open_remote(self.location.address)
+
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         with ExitStack() as stack:
-            stream = stack.enter_context(self.location.open())
+            stream = stack.enter_context(self.open_packed())
             if self.member:
                 archive = stack.enter_context(zipfile.ZipFile(stream))
                 check_archive(archive)
@@ -85,23 +134,30 @@ class File:
             ) from None
         except Exception as error:  # Each format's library raises errors of its own.
             cause = explain(error, self.location.address)
-            if self.location.is_remote or getattr(error, "filename", None):
-                raise DataError(f"{self.name}: It cannot be read: {cause}.") from None
+            # The system's own errors have a number. A damaged file can only cause a wild seek.
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                raise RankfoldError(f"{self.name}: It cannot be read: {cause}.") from None
             raise DataError(
                 f"{self.name}: It is damaged, cut short, or not what its extension says: {cause}."
             ) from None
 
 
 def files_at(location: Location) -> list[File]:
-    """The file itself, or the tables inside it if it is a zip archive."""
-    whole = File(location)
-    if not location.file_name.lower().endswith(".zip"):
-        return [whole]
-    with whole.blamed(), location.open() as stream, zipfile.ZipFile(stream) as archive:
-        members = sorted(filter(is_table, archive.namelist()), key=natural_order)
-        if not members:
+    return unpacked(File(location))[0]
+
+
+def unpacked(whole: File) -> tuple[list[File], list[str]]:
+    """The file itself or, of a zip archive, the tables and the names of the other members."""
+    if not whole.location.file_name.lower().endswith(".zip"):
+        return [whole], []
+    with whole.blamed(), whole.open_packed() as stream, zipfile.ZipFile(stream) as archive:
+        members = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
+        members.sort(key=natural_order)
+        if not any(map(is_table, members)):
             raise DataError("The archive holds no file with a table's extension, such as .csv.")
-    return [File(location, member) for member in members]
+    refuse_logged_tables(whole.name, members)
+    tables = [replace(whole, member=member) for member in members if is_table(member)]
+    return tables, [member for member in members if not is_table(member)]
 
 
 def check_archive(archive: zipfile.ZipFile) -> None:

@@ -1,0 +1,305 @@
+"""Long format, with a row for each reading, turned into a column for each tag."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rankfold.config.input import InputSettings
+from rankfold.core.model.cells import Array
+from rankfold.errors import ConfigError, DataError
+from rankfold.tables import limits, names
+from rankfold.tables.inference.form import STATUS, kind_of
+from rankfold.tables.readers.raw import RawTable, streamed
+
+_TIME = re.compile(r".*(time|date|zeit|datum).*|ts|t|epoch")
+_TAG = re.compile(
+    r"(tag|point|pipoint|sensor|signal|channel|variable|parameter|metric|item|series|attribute)"
+    r"(name|id|path)?|name|field"
+)
+_VALUE = re.compile(r"v?value|val|v|(float|numeric)value|reading|measurement|(mess)?wert|valeur")
+_QUALITY = re.compile(r"(opc|data)?(quality|qualität|status)(code|flag)?|questionable|(is)?good")
+_BOOKKEEPING = re.compile(r".*(id|index|flags?|detail)|rowname|substituted|annotated")
+"""Numbers that a historian adds to a reading. Any others make the table a wide one."""
+
+_GOOD_QUALITIES = (("good*", "ok", "valid"), ("19[2-9]", "2[01][0-9]"))
+"""In words, and as OPC DA's codes."""
+_OPC_UA_UNCERTAIN = 2**30
+"""In OPC UA, 0 is good and every other quality is at least this."""
+_SHARED_TIMES = 1.25
+"""Tags are read together if there are at most this many times for each of the busiest tag's."""
+_STEPS = np.array(
+    [0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800]
+    + [3600 * hours for hours in (1, 2, 4, 6, 8, 12, 24, 168)]
+)
+"""Seconds between rows: those that people sample at, so that jitter does not choose."""
+_HOLD_QUANTILE = 0.95
+"""A reading stands as long as this share of its tag's intervals last. A longer one is an outage."""
+_MOST_REPEATED = 0.05
+"""A clock set back repeats a few times. More repeats mean that another column parts the rows."""
+_EPOCH_MILLISECONDS = 1e11
+"""As seconds this would be the year 5138, so a larger time is in milliseconds."""
+
+
+@dataclass(frozen=True)
+class Pivot:
+    """The rule that training settled, by which every batch is pivoted too."""
+
+    time: str
+    tag: str
+    value: str
+    quality: str | None = None
+    good: tuple[str, ...] = ()
+    """Patterns for the quality of a good reading."""
+    seconds: float | None = None
+    """Between rows. With 0, each time in the file has a row."""
+    holds: Mapping[str, float] | None = None
+    """For each tag, the age in seconds at which a reading stops standing in for the next."""
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(**{**stored, "good": tuple(stored["good"])})
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.time, self.tag, self.value, *filter(None, [self.quality])]
+
+
+def find_pivot(sample: pa.Table, settings: InputSettings, trained: Pivot | None) -> Pivot | None:
+    """The rule for a table with these first rows, if it is in long format."""
+    columns = sample.column_names
+    if settings.pivot is False:
+        return None
+    if settings.pivot_columns:
+        for name in settings.pivot_columns:
+            if len(names.matching(name, columns)) != 1:
+                raise ConfigError(
+                    f"input.pivot_columns names {name!r}; the columns are {', '.join(columns[:8])}."
+                )
+        time, tag, value, *rest = (names.matching(x, columns)[0] for x in settings.pivot_columns)
+        found = Pivot(time, tag, value, next(iter(rest), None))
+        return (
+            replace(found, seconds=trained.seconds, holds=trained.holds, good=trained.good)
+            if trained
+            else found
+        )
+    if trained:  # A batch may also come wide already.
+        is_long = all(names.matching(name, columns) for name in trained.columns[:3])
+        return trained if is_long else None
+    guessed = _guess(sample)
+    if settings.pivot and not guessed:
+        raise DataError("Name its time, tag and value columns with input.pivot_columns.")
+    return guessed
+
+
+def _guess(sample: pa.Table) -> Pivot | None:
+    def named(pattern: re.Pattern[str], among: Iterable[str]) -> list[str]:
+        return [name for name in among if pattern.fullmatch(names.key(name))]
+
+    columns = sample.column_names
+    if not sample.num_rows or not (named(_TAG, columns) or named(_VALUE, columns)):
+        return None
+    quality = named(_QUALITY, columns)
+    kinds = {name: _usual_kind(sample[name]) for name in columns if name not in quality}
+    times = [name for name in kinds if kinds[name] == "d"] or named(_TIME, kinds)
+    others = [name for name in kinds if name not in times]
+    tags = named(_TAG, others) or [name for name in others if kinds[name] == "w"]
+    tags.sort(key=lambda name: kinds[name] != "w")
+    numbers = [name for name in others if kinds[name] == "n" and name not in tags]
+    numbers = [name for name in numbers if name not in named(_BOOKKEEPING, numbers)]
+    values = numbers or named(_VALUE, others)
+    if not times or not tags or len(values) != 1:
+        return None
+    # With one name to go by, only the bare shape is evidence enough.
+    sure = named(_TAG, tags) and named(_VALUE, values)
+    if not sure and (len(others) > 2 or kinds[tags[0]] != "w"):
+        return None
+    return Pivot(times[0], tags[0], values[0], next(iter(quality), None))
+
+
+def _usual_kind(column: pa.ChunkedArray) -> str:
+    kinds = [kind_of(str(cell).strip()) for cell in column.drop_null().to_pylist()]
+    return max("dnw ", key=kinds.count) if any(kind in "dnw" for kind in kinds) else " "
+
+
+def readings_of(raw: RawTable, rule: Pivot, count: int) -> Iterator[pa.Table]:
+    """One file's rows as time, tag, value and quality, after `count` from earlier files."""
+    found = [names.matching(name, raw.sample.column_names) for name in rule.columns]
+    if not all(found[:3]):
+        raise DataError(f"It lacks one of the columns {', '.join(rule.columns[:3])}.")
+    chosen = [each[0] for each in found if each]
+    for piece in raw.pieces((), "."):
+        for table in piece(chosen):
+            count += table.num_rows
+            limits.require_at_most(
+                limits.GRID_CELLS, count, "readings or more", "Split it by time."
+            )
+            time, tag, value, *quality = (_plain(table[name]) for name in chosen)
+            codes = _as_text(quality[0]) if quality else pa.repeat("", len(tag))
+            yield pa.table(
+                [time, _as_text(tag).dictionary_encode(), value, codes.dictionary_encode()],
+                ["time", "tag", "value", "quality"],
+            )
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
+
+
+def pivoted(
+    readings: Iterable[pa.Table], rule: Pivot, settings: InputSettings
+) -> tuple[RawTable, Pivot]:
+    """The wide table, and the rule with whatever it left open settled from these readings."""
+    time, tag, value, quality = _gathered(readings)
+    clock = _microseconds(time, rule.time)
+    tags = names.distinct(tag.dictionary.to_pylist())
+    limits.check_columns(len(tags))
+    rule = replace(rule, good=settings.good_quality or rule.good or _good(quality, rule))
+    bad = _is_bad(value, quality, rule.good)
+
+    order = np.lexsort((clock, np.asarray(tag.indices)))
+    series = np.split(order, np.cumsum(np.bincount(np.asarray(tag.indices)))[:-1])
+    intervals = [np.diff(clock[each]) / 1e6 for each in series]
+    if sum(np.count_nonzero(each == 0) for each in intervals) > _MOST_REPEATED * len(order):
+        raise DataError(
+            f"It has several readings of one {rule.tag!r} at one {rule.time!r}. Keep one source's "
+            "rows, name other columns with input.pivot_columns, or set input.pivot to false."
+        )
+    intervals = [each[each > 0] for each in intervals]
+    seconds = rule.seconds if settings.pivot_seconds is None else settings.pivot_seconds
+    if seconds is None:
+        together = len(np.unique(clock)) <= _SHARED_TIMES * max(map(len, series))
+        seconds = 0 if together else _usual_step(intervals)
+    holds = {
+        name: float(np.quantile(each, _HOLD_QUANTILE, method="lower")) if len(each) else 0
+        for name, each in zip(tags, intervals, strict=True)
+    }
+    rule = replace(rule, seconds=seconds, holds=rule.holds or holds)
+    holds |= rule.holds or {}
+
+    slots = clock - clock % max(1, round(seconds * 1e6))
+    latest_first = np.argsort(-clock, kind="stable")
+    rows, latest = np.unique(slots[latest_first], return_index=True)
+    own_slots = [slots[each] for each in series]
+    columns = names.distinct([rule.time, *tags])
+
+    def tables() -> Iterator[pa.Table]:
+        step = max(1, settings.chunk_cells // len(columns))
+        for start in range(0, len(rows), step):
+            wanted = rows[start : start + step]
+            cells = [time.take(latest_first[latest[start : start + step]])]
+            for name, own, at in zip(tags, series, own_slots, strict=True):
+                last = np.searchsorted(at, wanted, "right") - 1
+                stale = wanted - at[last] >= max(1, round(holds[name] * 1e6))
+                cells.append(
+                    value.take(pa.array(own[last], mask=(last < 0) | stale | bad[own[last]]))
+                )
+            yield pa.table(cells, columns)
+
+    each_row = f"each {seconds:g} s" if seconds else "each time"
+    note = (
+        f"The table is in long format, so each {rule.tag!r} became a column, with a row for "
+        f"{each_row} that holds its latest reading. Readings: {len(order):,}; "
+        f"of bad quality, and so gaps: {bad.sum():,}."
+    )
+    return streamed(tables(), [note], {columns[0]: "date or time"}), rule
+
+
+def _gathered(readings: Iterable[pa.Table]) -> list[pa.Array]:
+    tables = [table for table in readings if table.num_rows]
+    if not tables:
+        raise DataError("It has no rows of data.")
+    columns = []
+    for parts in zip(*(table.columns for table in tables), strict=True):
+        kinds = {part.type for part in parts} - {pa.null()}
+        numbers = all(pa.types.is_integer(each) or pa.types.is_floating(each) for each in kinds)
+        kind = kinds.pop() if len(kinds) == 1 else pa.float64() if numbers else pa.string()
+        chunks = [chunk for part in parts for chunk in part.cast(kind).chunks]
+        columns.append(pa.chunked_array(chunks, kind).combine_chunks())
+    return columns
+
+
+def _microseconds(time: pa.Array, name: str) -> Array:
+    import pandas as pd
+
+    encoded = time.dictionary_encode("encode")
+    cells = encoded.dictionary.to_pandas()
+    numbers = cells if pa.types.is_temporal(time.type) else pd.to_numeric(cells, errors="coerce")
+    if not pa.types.is_temporal(time.type) and numbers.notna().all():
+        unit = 1e3 if numbers.max() > _EPOCH_MILLISECONDS else 1e6
+        clock = (numbers.to_numpy(float) * unit).round().astype(np.int64)
+    else:
+        clock = _parsed_times(cells.astype(str).str.strip(), name)
+    positions: Array = clock[np.asarray(encoded.indices)]
+    return positions
+
+
+def _parsed_times(cells: Any, name: str) -> Array:
+    import warnings
+
+    import pandas as pd
+    from pandas.tseries.api import guess_datetime_format
+
+    with warnings.catch_warnings(action="ignore"):  # It warns when the order cannot be as asked.
+        guesses = [guess_datetime_format(str(cells[0]), dayfirst=each) for each in (False, True)]
+    readings = []
+    for pattern in ("ISO8601", *dict.fromkeys(filter(None, guesses)), "mixed"):
+        if pattern != "mixed" or not readings:
+            times = pd.to_datetime(cells, format=pattern, errors="coerce", utc=True)
+            if times.notna().all():
+                readings.append(times.dt.as_unit("us").astype("int64").to_numpy())
+                if pattern == "ISO8601":
+                    break
+    if not readings:
+        raise DataError(
+            f"Its column {name!r} holds {cells[times.isna()].iloc[0]!r}, which is no time. "
+            "Name the time with input.pivot_columns, or set input.pivot to false."
+        )
+    # Where day and month can be either way round, days that follow each other span less.
+    closest: Array = min(readings, key=np.ptp)
+    return closest
+
+
+def _good(quality: pa.Array, rule: Pivot) -> tuple[str, ...]:
+    found = {each.lower() for each in quality.dictionary.to_pylist()} - {""}
+    for patterns in _GOOD_QUALITIES:
+        if any(fnmatchcase(each, pattern) for each in found for pattern in patterns):
+            return patterns
+    if not found or not rule.quality:
+        return ()
+    if found <= {"true", "false"}:
+        return ("false",) if names.key(rule.quality) == "questionable" else ("true",)
+    if all(each == "0" or (each.isdecimal() and int(each) >= _OPC_UA_UNCERTAIN) for each in found):
+        return ("0",)
+    if len(found) == 1 and not STATUS.match(*found):
+        return tuple(found)
+    raise DataError(
+        f"Its column {rule.quality!r} holds {', '.join(sorted(found)[:6])}. "
+        "Say which of these mean a good reading with input.good_quality."
+    )
+
+
+def _is_bad(value: pa.Array, quality: pa.Array, good: Sequence[str]) -> Array:
+    passes = [
+        not each or not good or any(fnmatchcase(each.lower(), one.lower()) for one in good)
+        for each in quality.dictionary.to_pylist()
+    ]
+    bad: Array = ~np.array(passes)[np.asarray(quality.indices)]
+    if value.type in (pa.string(), pa.large_string()):  # PI writes "I/O Timeout" for the value.
+        states = pc.match_substring_regex(value, f"^ *({STATUS.pattern})", ignore_case=True)
+        bad |= np.asarray(states.fill_null(False))
+    return bad
+
+
+def _usual_step(intervals: Sequence[Array]) -> float:
+    usual = np.median([np.median(each) for each in intervals if len(each)] or [1])
+    return float(_STEPS[np.abs(np.log(_STEPS / usual)).argmin()])
