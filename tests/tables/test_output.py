@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from operator import add
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,10 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from rankfold.config.input import InputSettings
+from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError
 from rankfold.tables import check_output, open_table, write_scored
+from rankfold.tables.sinks.destinations import check_destinations, destination_of
 
 IDS = [f"{n:03}" if n % 2 else str(1234567890123456789 + n) for n in range(50)]
 FRAME = pd.DataFrame({"id": IDS, "x": np.arange(50) / 7, "grade": np.arange(50) % 3 - 1})
@@ -87,6 +90,67 @@ def test_an_input_is_never_replaced(table_of, tmp_path):
     for output, source in (("in.csv", "*.csv"), ("out.csv", ""), ("out.doc", "in.csv")):
         with pytest.raises(ConfigError):
             check_output(tmp_path / output, str(tmp_path / source))
+
+
+def test_every_destination_is_checked_before_any_is_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FRAME.to_csv("in.csv")
+    Path("loop.csv").symlink_to("loop.csv")
+    for output, settings, reason in [
+        ("out.csv", {"validation": {"quarantine": "new/../out.csv"}}, "both the output"),
+        ("out.csv", {"validation": {"quarantine": "in.csv"}}, "another name"),
+        ("out.csv", {"validation": {"quarantine": "bad.doc"}}, "end it in"),
+        ("out.csv", {"scoring": {"table": "scores"}}, "no database"),
+        ("loop.csv", {}, "symbolic links"),
+        ("in.csv/out.csv", {}, "Not a directory"),
+        ("sqlite:///out.db", {}, "--table"),
+        ("https://me:hunter2@127.0.0.1/out.csv", {}, "an object at"),
+        ("s3://bucket/folder", {}, "end it in"),
+    ]:
+        with pytest.raises(ConfigError, match=reason) as refusal:
+            check_destinations("in.csv", destination_of(output), Settings(**settings))
+        assert "hunter2" not in str(refusal.value)
+    with pytest.raises(ConfigError, match="is the input"):
+        check_destinations("s3://bucket/in/", destination_of("s3://bucket/in/a.csv"), Settings())
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_periods_durations_and_far_dates_read_back(tmp_path, name):
+    frame = pd.DataFrame(
+        {
+            "month": pd.PeriodIndex(["2020-01", None, "2020-03"], freq="M"),
+            "lasted": pd.to_timedelta(["1D", "90.5s", None]),
+            "until": np.array(["9999-12-31", "2020-01-01", "NaT"], "datetime64[us]"),
+        }
+    )
+    frame.assign(x=[0.5, 1.7, 2.2]).to_parquet(tmp_path / "in.parquet")
+    write_scored(open_table(str(tmp_path / "in.parquet")), tmp_path / name, double, add)
+    written = READERS[name](tmp_path / name)
+    assert written.month.fillna("").tolist() == ["2020-01", "", "2020-03"]
+    assert pd.to_timedelta(written.lasted).tolist() == frame.lasted.tolist()
+    assert str(written.until[0]).startswith("9999-12-31")
+
+
+@pytest.mark.slow
+def test_a_full_disk_under_a_workbook_is_one_message(tmp_path):
+    """At each limit it is another of XlsxWriter's files that has no room."""
+    script = """
+import resource, numpy as np, pathlib
+from rankfold.errors import RankfoldError
+from rankfold.tables import write_table
+for rows, limit in [(2, 2_000), (2, 4_000), (2000, 40_000), (2000, 100_000)]:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
+    try:
+        write_table({"x": np.random.random(rows)}, pathlib.Path("out.xlsx"))
+    except RankfoldError as error:
+        print(error)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout == f"Cannot write {tmp_path}/out.xlsx: File too large.\n" * 4
+    assert done.stderr == ""
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_failure_leaves_the_old_output(table_of, tmp_path):

@@ -23,6 +23,14 @@ from rankfold.tables.sinks.writers import Writer, writer_for
 
 Columns = Mapping[str, Any]
 """One NumPy or Arrow array for each name."""
+_NAME_KEPT = 50
+"""Characters of up to four bytes, in a folder's name of at most 255."""
+
+
+class WriteError(RankfoldError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"Cannot write {path}: {cause}.")
+        self.path, self.cause = path, cause
 
 
 def write_scored(
@@ -51,7 +59,7 @@ def write_rows(
     check_destination(path, dataset.protected)
     writer = writer_for(extension_of(path), dataset.rows)
     target = path.resolve()
-    with _folder_beside(target) as folder:
+    with folder_beside(target) as folder, _write_errors(target):
         types = dataset.output_types if writer.is_typed else dataset.types
         written: _Written[Summary] = dataset.map_merge(
             partial(_write_block, add, types, writer, folder),
@@ -74,7 +82,7 @@ def write_table(columns: Columns, path: Path) -> None:
     """Write a table that is in memory, as safely as a scored one."""
     table, target = pa.table(dict(columns)), path.resolve()
     writer = writer_for(extension_of(path), table.num_rows)
-    with _folder_beside(target) as folder:
+    with folder_beside(target) as folder, _write_errors(target):
         writer.write_part(table, folder / "0")
         _publish(writer, [folder / "0"], table.schema, target, folder)
 
@@ -125,16 +133,22 @@ def unlike(columns: Iterable[str], taken: Iterable[str]) -> list[str]:
 
 
 @contextmanager
-def _folder_beside(target: Path) -> Iterator[Path]:
+def folder_beside(target: Path) -> Iterator[Path]:
     """On the same file system, since only there is a rename atomic."""
+    with _write_errors(target):
+        scratch = Scratch(target.parent, f".{target.name[:_NAME_KEPT]}.rankfold-")
     try:
-        scratch = Scratch(target.parent, f".{target.name[:100]}.rankfold-")
-        try:
-            yield scratch.path
-        finally:
-            scratch.remove()
+        yield scratch.path
+    finally:
+        scratch.remove()
+
+
+@contextmanager
+def _write_errors(target: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise RankfoldError(f"Cannot write {target}: {error.strerror or error}.") from None
+        raise WriteError(target, os.strerror(error.errno) if error.errno else str(error)) from None
 
 
 def _publish(
@@ -144,6 +158,11 @@ def _publish(
     writer.join(parts, schema, whole)
     with whole.open("r+b") as stream:
         os.fsync(stream.fileno())
-    if target.exists():
-        shutil.copymode(target, whole)
-    whole.replace(target)
+    move_into_place(whole, target)
+
+
+def move_into_place(file: Path, target: Path) -> None:
+    with _write_errors(target):
+        if target.exists():
+            shutil.copymode(target, file)
+        file.replace(target)

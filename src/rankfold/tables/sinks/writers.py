@@ -11,6 +11,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -19,6 +20,9 @@ from rankfold.errors import ConfigError
 from rankfold.tables.inference import numerals
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+"""What Excel holds, less a row for the names."""
+_EXACT_IN_EXCEL = 10**15
+"""It keeps 15 digits of a number, so a longer id goes as text."""
 
 
 class Writer(Protocol):
@@ -77,12 +81,27 @@ def _printable(column: pa.ChunkedArray) -> Any:
     kind = column.type
     if pa.types.is_floating(kind):
         return pc.if_else(pc.is_nan(column), None, column)
+    is_plain = pa.types.is_primitive(kind) and not pa.types.is_duration(kind)
+    return column if is_plain or pa.types.is_decimal(kind) else _defused(as_text(column))
+
+
+def as_text(column: Any) -> Any:
+    """Any cells in words that read back: Arrow itself prints a period or a duration as a count."""
+    kind = column.type
     if numerals.is_text(kind):
-        return _defused(column.cast(pa.string()))
-    if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
-        return column
-    cells = [None if cell is None else str(cell) for cell in column.to_pylist()]
-    return _defused(pa.array(cells, pa.string()))
+        return column.cast(pa.string())
+    if _needs_pandas(kind):
+        cells = [None if pd.isna(cell) else str(cell) for cell in column.to_pandas()]
+    else:
+        cells = [None if cell is None else str(cell) for cell in column.to_pylist()]
+    return pa.array(cells, pa.string())
+
+
+def _needs_pandas(kind: pa.DataType) -> bool:
+    """A duration, a period or an interval."""
+    return pa.types.is_duration(kind) or (
+        isinstance(kind, pa.ExtensionType) and kind.extension_name.startswith("pandas.")
+    )
 
 
 def _defused(text: Any) -> Any:
@@ -125,6 +144,14 @@ class _Parquet(_Arrow):
 
 class _Excel(_Arrow):
     def join(self, parts: Sequence[Path], schema: pa.Schema, path: Path) -> None:
+        from xlsxwriter.exceptions import FileCreateError
+
+        try:
+            self._write(parts, schema, path)
+        except FileCreateError as error:  # It wraps the disk's error in one of its own.
+            raise error.args[0] from None
+
+    def _write(self, parts: Sequence[Path], schema: pa.Schema, path: Path) -> None:
         import xlsxwriter
 
         _require_room(len(schema), _SHEET_COLUMNS, "columns")
@@ -146,7 +173,11 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any, styles: dict[Any, 
         return
     if isinstance(cell, bool):
         sheet.write_boolean(row, column, cell)
-    elif math.isfinite(cell) if isinstance(cell, float) else type(cell) is int and abs(cell) < 1e15:
+    elif (
+        math.isfinite(cell)
+        if isinstance(cell, float)
+        else type(cell) is int and abs(cell) < _EXACT_IN_EXCEL
+    ):
         sheet.write_number(row, column, cell)
     elif isinstance(cell, date) and cell.year > 1900 and not getattr(cell, "tzinfo", None):
         sheet.write_datetime(row, column, cell, styles[date if type(cell) is date else datetime])
@@ -154,9 +185,8 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any, styles: dict[Any, 
         text = str(cell)
         _require_room(len(text), _CELL_CHARACTERS, "characters in a cell")
         if text.startswith("<r>") and text.endswith("</r>"):
-            sheet.write_rich_string(
-                row, column, text[:1], text[1:2], text[2:]
-            )  # Else it is markup.
+            # In one piece, XlsxWriter would take this for markup.
+            sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
         else:
             sheet.write_string(row, column, text)
 
@@ -171,7 +201,8 @@ def _tables(parts: Sequence[Path]) -> Iterator[pa.Table]:
 def _rows(parts: Sequence[Path], schema: pa.Schema) -> Iterator[Sequence[Any]]:
     yield schema.names
     for table in _tables(parts):
-        yield from zip(*(column.to_pylist() for column in table.columns), strict=True)
+        columns = [as_text(each) if _needs_pandas(each.type) else each for each in table.columns]
+        yield from zip(*(column.to_pylist() for column in columns), strict=True)
 
 
 def _require_room(found: int, limit: int, unit: str) -> None:
