@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from rankfold.registry import packaging, runs, versions
+from rankfold.registry import champions, packaging, runs, versions
 from rankfold.workspace import claim
 
 HERE = Path(__file__).parent
@@ -24,7 +24,7 @@ def restore(sample):
         with run.artifacts() as folder:
             shutil.copytree(sample / "artifacts", folder, dirs_exist_ok=True)
         tags = json.loads((sample / "tags.json").read_text())
-        versions.promote(
+        champions.promote(
             versions.create_version("old", run, packaging.MODEL_PATH, tags), "restored"
         )
 

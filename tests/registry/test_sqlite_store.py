@@ -3,7 +3,16 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from importlib.resources import files
 
+import pytest
+import sqlalchemy
+from alembic import command
+from alembic.script import ScriptDirectory
+from mlflow.store.db.utils import _get_alembic_config
+from mlflow.store.tracking.dbmodels.initial_models import Base as FirstTables
+
+from rankfold.errors import RankfoldError
 from rankfold.registry.store import client
 
 
@@ -19,3 +28,39 @@ def test_no_path_into_the_original_is_left_in_a_copy(project, monkeypatch):
     assert client().get_model_version("plant", "1").source.startswith(copy.as_uri())
     with closing(sqlite3.connect(copy / "mlruns" / "mlflow.db")) as database:
         assert f"{project}/" not in "".join(database.iterdump())
+
+
+def query(database, statement):
+    with closing(sqlite3.connect(database)) as connection, connection:
+        return connection.execute(statement).fetchall()
+
+
+@pytest.mark.slow
+def test_the_store_of_an_older_mlflow_is_backed_up_and_migrated(project):
+    (project / "mlruns").mkdir()
+    database = project / "mlruns" / "mlflow.db"
+    scripts = ScriptDirectory(str(files("mlflow.store") / "db_migrations"))
+    old = [script.revision for script in scripts.walk_revisions()][10]
+    FirstTables.metadata.create_all(sqlalchemy.create_engine(f"sqlite:///{database}"))
+    command.upgrade(_get_alembic_config(f"sqlite:///{database}"), old)
+    query(
+        database,
+        "INSERT INTO experiments (experiment_id, name, lifecycle_stage) "
+        "VALUES (7, 'old', 'active')",
+    )
+
+    assert client().get_experiment("7").name == "old"
+    backup = database.with_name(f"mlflow-backup-{old}.db")
+    assert query(backup, "SELECT * FROM alembic_version") == [(old,)]
+    assert query(backup, "SELECT name FROM experiments") == [("old",)]
+
+
+def test_the_store_of_a_newer_mlflow_is_refused_untouched(project, monkeypatch):
+    client()
+    monkeypatch.chdir(copy := shutil.copytree(project, project.with_name("copy")))
+    database = copy / "mlruns" / "mlflow.db"
+    query(database, "UPDATE alembic_version SET version_num = 'fromthefuture'")
+    before = database.read_bytes()
+    with pytest.raises(RankfoldError, match="pip install --upgrade mlflow"):
+        client()
+    assert database.read_bytes() == before

@@ -2,15 +2,19 @@
 
 import webbrowser
 from argparse import Namespace
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 from rankfold.config.names import CHALLENGER, Reference
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError
-from rankfold.registry import runs, versions
+from rankfold.registry import champions, runs, versions
+from rankfold.registry.store import exclusively
 from rankfold.registry.versions import Version
 from rankfold.terminal import print_json, print_table, tell
-from rankfold.workspace import lock
+from rankfold.wording import counted
 
 _NUMBERS = {
     "rows": int,
@@ -43,9 +47,9 @@ def promote(arguments: Namespace) -> None:
     reference = _reference(settings)
     if not _is_named(arguments) or settings.model == settings.reference.name:
         reference = Reference(reference.name, CHALLENGER)
-    with lock(f"model-{reference.name}"):
+    with exclusively(reference.name):
         version = versions.resolve(reference)
-        before = versions.promote(version, arguments.reason)
+        before = champions.promote(version, arguments.reason)
     tell(f"{version} is the champion" + (f", in place of {before}." if before else "."))
     if before:
         tell(f"Retrain what depends on its features. To undo: rankfold rollback {version.name}")
@@ -53,9 +57,39 @@ def promote(arguments: Namespace) -> None:
 
 def rollback(arguments: Namespace) -> None:
     name = _reference(arguments.settings).name
-    with lock(f"model-{name}"):
-        before, now = versions.roll_back(name, arguments.reason)
-    tell(f"{now} is the champion again, in place of {before}.")
+    with exclusively(name):
+        before, now = champions.roll_back(name, arguments.reason)
+    tell(f"{now} is the champion again" + (f", in place of {before}." if before else "."))
+
+
+def export(arguments: Namespace) -> None:
+    from rankfold.registry import exporting
+
+    version = versions.resolve(_reference(arguments.settings))
+    exporting.export(version, Path(arguments.to), arguments.signature)
+    tell(f"Exported {version}. Load it with mlflow.pyfunc.load_model({arguments.to!r}).")
+
+
+def prune(arguments: Namespace) -> None:
+    from rankfold.registry import retention
+    from rankfold.runtime.prefect_records import prune_flow_runs
+
+    settings, dry_run = arguments.settings, arguments.dry_run
+    if not settings.keep_days:
+        raise ConfigError("Say how many days to keep: use --keep-days, or the setting keep_days.")
+    name = settings.reference.name if _is_named(arguments) else None
+    if name and not versions.versions(name):
+        versions.resolve(Reference(name))  # says which models there are
+    before = datetime.now(UTC) - timedelta(days=settings.keep_days)
+    pruned = retention.prune(name, before, dry_run)
+    flow_runs = 0 if dry_run else prune_flow_runs(before)
+    tell(
+        f"{'Would delete' if dry_run else 'Deleted'} the files of {counted(pruned.runs, 'run')} "
+        f"({pruned.bytes / 1e6:,.1f} MB)"
+        + (f", and Prefect's records of {counted(flow_runs, 'run')}." if flow_runs else ".")
+    )
+    if arguments.json:
+        print_json({**asdict(pruned), "flow_runs": flow_runs, "dry_run": dry_run})
 
 
 def report(arguments: Namespace) -> None:

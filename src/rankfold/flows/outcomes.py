@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 from rankfold.registry.versions import Version
@@ -75,7 +74,7 @@ class ScoredBatch:
     summary: str
 
     @classmethod
-    def of(cls, facts: Scoring, published: Published, output: Path) -> Self:
+    def of(cls, facts: Scoring, published: Published, output: str, delivered: str) -> Self:
         return cls(
             model=facts.name,
             version=facts.version,
@@ -85,10 +84,10 @@ class ScoredBatch:
             alarms=facts.trace.alarms,
             drift=bool(facts.drift.drifted),
             drifted_columns=tuple(entry.column for entry in facts.drift.columns),
-            output=str(output),
+            output=output,
             run_id=published.run_id,
             report=str(published.page),
-            summary=f"{published.summary.text()}\nOutput: {output}\nReport: {published.page}",
+            summary=f"{published.summary.text()}\nOutput: {delivered}\nReport: {published.page}",
         )
 
 

@@ -1,4 +1,4 @@
-"""read -> validate -> scale -> choose k -> fit -> align -> bootstrap -> register -> decide"""
+"""read -> validate -> scale -> choose k -> fit -> align -> bootstrap -> decide -> register"""
 
 from prefect import flow
 
@@ -8,8 +8,10 @@ from rankfold.core.stability.alignment import ordinary_rows
 from rankfold.flows import outcomes
 from rankfold.flows.recovery import recorded
 from rankfold.registry.records import recipe_of, trained_already
+from rankfold.registry.store import exclusively
+from rankfold.tables.sinks.destinations import check_destinations
 from rankfold.tasks.data import read, validate
-from rankfold.tasks.publish import align, decide, log_training, register, report_training
+from rankfold.tasks.publish import align, decide, log_training, register, report_training, set_alias
 from rankfold.tasks.step import say
 from rankfold.tasks.train import choose_k, fit_model, fit_options, resample, scale
 
@@ -19,6 +21,7 @@ def train(
     data: Source, settings: Settings, after_drift: bool = False, skip_unchanged: bool = False
 ) -> outcomes.Trained | None:
     """Train a new version of `settings.model`. Returns None if the training was skipped."""
+    check_destinations(data.root, None, settings)
     name = settings.reference.name
     with recorded("train", data, settings) as run, read(data, settings, run.scratch) as table:
         recipe = recipe_of(table.fingerprint, settings)
@@ -37,8 +40,9 @@ def train(
 
         log_training(run, settings, checked.dataset, fit, stability)
         tags = {"recipe": recipe, "origin": "drift" if after_drift else "train"}
-        version = register(run, name, fit, checked.contract, rows, [table.fingerprint], tags)
-        decision = decide(version, fit.model, rows, settings.promotion, after_drift)
-        return outcomes.Trained.of(
-            *report_training(run, checked, fit, scaled.sample, stability, version, decision)
-        )
+        with exclusively(name):
+            decision = decide(fit.model, rows, settings, after_drift)
+            version = register(run, name, fit, checked.contract, rows, [table.fingerprint], tags)
+            report = report_training(run, checked, fit, scaled.sample, stability, version, decision)
+            set_alias(run, version, decision)
+    return outcomes.Trained.of(*report)

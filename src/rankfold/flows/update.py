@@ -1,4 +1,4 @@
-"""load -> read -> validate -> add the rows -> align -> log -> register -> decide"""
+"""load -> read -> validate -> add the rows -> align -> log -> decide -> register"""
 
 from prefect import flow
 
@@ -7,6 +7,8 @@ from rankfold.config.settings import Settings
 from rankfold.core.stability.alignment import ordinary_rows, topped_up
 from rankfold.flows import outcomes
 from rankfold.flows.recovery import recorded
+from rankfold.registry.store import exclusively
+from rankfold.tables.sinks.destinations import check_destinations
 from rankfold.tasks.data import read, validate
 from rankfold.tasks.publish import (
     align,
@@ -16,6 +18,7 @@ from rankfold.tasks.publish import (
     register,
     report_training,
     require_new,
+    set_alias,
 )
 from rankfold.tasks.train import add_rows, draw_sample
 
@@ -23,6 +26,13 @@ from rankfold.tasks.train import add_rows, draw_sample
 @flow(name="rankfold-update", persist_result=False)
 def update(data: Source, settings: Settings) -> outcomes.Trained:
     """Make a new version from the summaries stored with `settings.model` and the new rows alone."""
+    check_destinations(data.root, None, settings)
+    # Two updates side by side would start from the same version, and one's rows would be lost.
+    with exclusively(settings.reference.name):
+        return _update(data, settings)
+
+
+def _update(data: Source, settings: Settings) -> outcomes.Trained:
     base, fit, contract, fingerprints = load_fit(settings)
     with (
         recorded("update", data, settings) as run,
@@ -39,8 +49,8 @@ def update(data: Source, settings: Settings) -> outcomes.Trained:
         log_training(run, settings, checked.dataset, fit, None)
         fingerprints.append(table.fingerprint)
         tags = {"origin": f"update of {base.number}"}
+        decision = decide(fit.model, rows, settings, base=base)
         version = register(run, base.name, fit, contract, rows, fingerprints, tags)
-        decision = decide(version, fit.model, rows, settings.promotion, False)
-        return outcomes.Trained.of(
-            *report_training(run, checked, fit, sample, None, version, decision)
-        )
+        report = report_training(run, checked, fit, sample, None, version, decision)
+        set_alias(run, version, decision)
+    return outcomes.Trained.of(*report)

@@ -7,6 +7,7 @@ from rankfold.config.settings import Settings
 from rankfold.flows import outcomes
 from rankfold.flows.recovery import claimed
 from rankfold.registry.versions import find
+from rankfold.tables.sinks.destinations import check_destinations
 from rankfold.tasks import data as reading
 from rankfold.tasks.score import load_version
 
@@ -17,6 +18,7 @@ def validate(data: Source, settings: Settings, as_batch: bool | None = None) -> 
 
     By default it is a batch if that model exists.
     """
+    check_destinations(data.root, None, settings)
     if as_batch is None:
         as_batch = find(settings.reference) is not None
     stored, contract = load_version(settings.reference) if as_batch else (None, None)

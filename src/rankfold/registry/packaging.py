@@ -25,7 +25,7 @@ import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from rankfold.core.model.cells import Array
 from rankfold.core.model.io import from_arrays, to_arrays
@@ -36,12 +36,15 @@ from rankfold.errors import ConfigError, RankfoldError
 from rankfold.registry.runs import Run, download
 from rankfold.registry.served import CODES_FILE, MODEL_FILE, read_model
 from rankfold.registry.store import store_errors
-from rankfold.registry.versions import Version
+from rankfold.registry.versions import Version, download_files
 
 FORMAT = 1
 MODEL_PATH = "model"
 _DATA = "rankfold"
 _REQUIREMENTS = ["mlflow", "numpy", "pandas", "scipy"]
+_PARAMETERS = ParamSchema([ParamSpec("diagnose", "boolean", False)])
+_LISTED_COLUMNS = 2000
+"""MLflow reads metadata with a slow YAML parser whenever it loads the model."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,8 @@ def save(
                 code_paths=[str(code)],
                 data_path=str(data),
                 # An input signature would refuse integers, or gaps, and is slow when wide.
-                signature=ModelSignature(outputs=outputs),
+                signature=ModelSignature(outputs=outputs, params=_PARAMETERS),
+                metadata=_metadata(fit.model),
                 pip_requirements=[f"{name}=={installed(name)}" for name in _REQUIREMENTS],
             )
         _write_arrays(_new_folder(folder / "monitoring") / "baseline.npz", fit.baseline)
@@ -128,13 +132,20 @@ def _fetched(version: Version, path: str) -> Iterator[Path]:
             "upgrade Rankfold to use it."
         )
     with TemporaryDirectory() as folder:
-        yield download(version.run_id, path, Path(folder))
+        yield download_files(version, path, Path(folder))
+
+
+def _metadata(model: Model) -> dict[str, Any]:
+    if len(model.columns) > _LISTED_COLUMNS:
+        return format_tags()
+    optional = [name for name, used in zip(model.columns, model.used, strict=True) if not used]
+    return {**format_tags(), "input_columns": list(model.columns), "optional_columns": optional}
 
 
 def _copy_scoring_code(folder: Path) -> Path:
     """The package is named by its content, so that one process can load models of any releases."""
     root = Path(__file__).parents[1]
-    files = [*sorted(root.glob("core/model/*.py")), root / "registry" / "served.py"]
+    files = [*sorted(root.glob("core/model/**/*.py")), root / "registry" / "served.py"]
     digest = sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
     package = folder / f"rankfold_scoring_{digest[:12]}"
     for file in files:

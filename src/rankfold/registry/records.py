@@ -37,6 +37,8 @@ def log_training(
 ) -> None:
     model, selection = fit.model, fit.selection
     shares = fit.eigenvalues / fit.total_variance
+    # An update keeps the options of the version it continues, whatever the settings say now.
+    settings = settings.model_copy(update={"fit": fit.options})
     run.log(
         params={
             **_parameters(settings, "fit", "groups", "forget", "promotion"),
@@ -70,28 +72,26 @@ def log_scoring(
     alarms: int,
     drift: Drift,
     batch: str,
-    output: Path,
+    scored: Path,
 ) -> None:
     metrics = {"rows": dataset.rows, "alarms": alarms, "drift": float(drift.drifted)}
     for signal in drift.signals:
         key = re.sub(r"\W+", "_", signal.name)
         metrics |= {key: signal.value, f"{key}_limit": signal.limit}
     run.log(
-        params=_parameters(settings, "scoring"),
         metrics=metrics | {"alarm_rate": alarms / dataset.rows},
         tags={
             "fingerprint": dataset.fingerprint,
             "version": version.number,
             "batch": batch,
             "batch_key": search_key(batch),
-            "output": str(output),
         },
     )
     run.log_json("settings.json", settings.model_dump(mode="json"))
     signals, columns = list(map(asdict, drift.signals)), list(map(asdict, drift.columns))
     run.log_json("drift.json", {"drifted": drift.drifted, "signals": signals, "columns": columns})
     if settings.scoring.log_features:
-        log_features(run, output)
+        log_features(run, scored)
 
 
 def _parameters(settings: Settings, *sections: str) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """MLflow runs: one for each training, update and scoring."""
 
 import json
+import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
@@ -24,6 +25,8 @@ from rankfold.workspace import Claim
 REPORT = "report.html"
 _LONGEST_VALUE = 6000
 """MLflow refuses a longer parameter."""
+_PAGE = 1000
+"""Runs in one answer, as MLflow has it by default."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,14 @@ class RunRecord:
 
     id: str
     started: datetime
+    artifact_uri: str
     tags: Mapping[str, str]
     metrics: Mapping[str, float]
 
     @classmethod
     def of(cls, run: MlflowRun) -> Self:
         started = datetime.fromtimestamp(run.info.start_time / 1000, UTC)
-        return cls(run.info.run_id, started, run.data.tags, run.data.metrics)
+        return cls(run.info.run_id, started, run.info.artifact_uri, run.data.tags, run.data.metrics)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,8 @@ class Run:
     id: str
     artifact_uri: str
     scratch: Path
+    changes: list[str] = field(default_factory=list)
+    """What it has done that outlasts a failure, each to follow "it"."""
 
     @store_errors()
     def log(
@@ -96,20 +102,22 @@ def start_run(model: str, kind: str, claim: Claim, tags: Mapping[str, str]) -> I
     run = Run(info.run_id, info.artifact_uri, claim.scratch)
     try:
         yield run
+        with store_errors():
+            client().set_terminated(run.id)
     except BaseException as error:
+        if run.changes:
+            error.add_note(f"Before it stopped, it {', and '.join(run.changes)}.")
         # If the store is what failed, the next run closes this record.
         with suppress(StoreError), store_errors():
             if isinstance(error, RankfoldError):
                 run.log(tags={"error": redact(str(error))})
             client().set_terminated(run.id, "FAILED" if isinstance(error, Exception) else "KILLED")
         raise
-    with store_errors():
-        client().set_terminated(run.id)
 
 
 @store_errors()
 def close_runs_of(claim: Claim) -> None:
-    for run in _search(None, {"process": claim.tag}, "RUNNING", 1000):
+    for run in search(None, "attributes.status = 'RUNNING'", f"tags.process = '{claim.tag}'"):
         client().set_terminated(run.id, "KILLED")
 
 
@@ -118,10 +126,31 @@ def delete_run(run_id: str) -> None:
     client().delete_run(run_id)
 
 
-@store_errors()
-def finished_runs(model: str | None, count: int = 1, **tags: str) -> list[RunRecord]:
+def finished_runs(
+    model: str | None, count: int | None = 1, since: datetime | None = None, **tags: str
+) -> list[RunRecord]:
     """The newest runs with these tags, whose values must hold no quotes: see `search_key`."""
-    return _search(model, tags, "FINISHED", count)
+    terms = [f"tags.{name} = '{value}'" for name, value in tags.items()]
+    if since:
+        terms.append(f"attributes.start_time >= {int(since.timestamp() * 1000)}")
+    return search(model, "attributes.status = 'FINISHED'", *terms, count=count)
+
+
+@store_errors()
+def search(model: str | None, *terms: str, count: int | None = None) -> list[RunRecord]:
+    """The runs that meet all of these MLflow filters, the newest first."""
+    found = [client().get_experiment_by_name(model)] if model else client().search_experiments()
+    experiments = [experiment.experiment_id for experiment in found if experiment]
+    records: list[RunRecord] = []
+    token = None
+    while experiments:
+        page = client().search_runs(
+            experiments, " AND ".join(terms), max_results=count or _PAGE, page_token=token
+        )
+        records += map(RunRecord.of, page)
+        if count or not (token := page.token):
+            break
+    return records
 
 
 @store_errors()
@@ -137,17 +166,6 @@ def search_key(text: str) -> str:
     return sha256(text.encode(errors="surrogateescape")).hexdigest()
 
 
-def _search(model: str | None, tags: Mapping[str, str], status: str, count: int) -> list[RunRecord]:
-    found = [client().get_experiment_by_name(model)] if model else client().search_experiments()
-    experiments = [experiment.experiment_id for experiment in found if experiment]
-    if not experiments:
-        return []
-    terms = [f"attributes.status = '{status}'"]
-    terms += [f"tags.{name} = '{value}'" for name, value in tags.items()]
-    runs = client().search_runs(experiments, " AND ".join(terms), max_results=count)
-    return [RunRecord.of(run) for run in runs]
-
-
 def _experiment(name: str) -> str:
     if not (found := client().get_experiment_by_name(name)):
         root = artifact_root()
@@ -156,6 +174,13 @@ def _experiment(name: str) -> str:
         except MlflowException:
             if not (found := client().get_experiment_by_name(name)):  # or someone else just has
                 raise
+    if found.lifecycle_stage == "deleted":  # It keeps its name, and takes no new run.
+        with suppress(MlflowException):  # someone else just has
+            client().restore_experiment(found.experiment_id)
+        logging.getLogger("rankfold").info(
+            f"Restored the deleted MLflow experiment {name}, which holds this model's runs. "
+            "To free space, use `rankfold prune`."
+        )
     return str(found.experiment_id)
 
 

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
 from ..core.model.inputs import matrix_of
 from ..core.model.io import from_arrays
@@ -24,24 +26,61 @@ def read_model(folder: Path) -> Model:
         return from_arrays(Model, arrays)
 
 
+class InputError(MlflowException, ValueError):
+    """MLflow's server passes on the message of its own kind of error, and hides any other's."""
+
+
 class ServedModel:
     def __init__(self, model: Model, missing_codes: list[float]) -> None:
         self._model = model
         self._missing_codes = missing_codes
         self._features = pd.Index(model.feature_names)
+        self.columns = list(model.columns)
+        self._positions = [str(position) for position in range(len(self.columns))]
+
+    def get_raw_model(self) -> "ServedModel":
+        return self
 
     def predict(self, table: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """The features of a frame, matched by name, or of an array with the training columns."""
-        model = self._model
+        try:
+            return self._predict(self._frame(table), bool(params and params.get("diagnose")))
+        except ValueError as error:
+            raise InputError(str(error), INVALID_PARAMETER_VALUE) from None
+
+    def _frame(self, table: Any) -> pd.DataFrame:
         if isinstance(table, dict):  # how MLflow's server hands over {"inputs": {column: values}}
-            table = pd.DataFrame({name: np.atleast_1d(values) for name, values in table.items()})
-        elif not isinstance(table, pd.DataFrame):
+            return pd.DataFrame({name: np.atleast_1d(values) for name, values in table.items()})
+        if not isinstance(table, pd.DataFrame):
             rows = np.atleast_2d(table.toarray() if hasattr(table, "toarray") else table)
-            table = pd.DataFrame(rows, columns=model.columns)
+            if rows.shape[1] != len(self.columns):
+                raise ValueError(
+                    f"Each row has {rows.shape[1]:,} values, and the model takes "
+                    f"{len(self.columns):,}. Pass a frame to match the columns by name."
+                )
+            return pd.DataFrame(rows, columns=self.columns)
+        names = table.columns
+        # Spark's udf(*columns) passes its arguments under the names "0", "1" and so on.
+        numbered = len(names) and names[0] == "0" and names.tolist() == self._positions
+        if numbered and set(self._positions) != set(self.columns):
+            return table.set_axis(self.columns, axis=1)
+        return table
+
+    def _predict(self, table: pd.DataFrame, diagnose: bool) -> pd.DataFrame:
+        model = self._model
         values = matrix_of(table, model.columns, model.used)
         if self._missing_codes:
             values = np.where(np.isin(values, self._missing_codes), np.nan, values)
-        return pd.DataFrame(model.transform(values), table.index, self._features, copy=False)
+        if not diagnose:
+            return pd.DataFrame(model.transform(values), table.index, self._features, copy=False)
+        scored = model.score(values)
+        return pd.DataFrame(scored.features, table.index, self._features).assign(
+            t2=scored.t2,
+            q=scored.q,
+            distance=scored.distance,
+            alarm=scored.alarm,
+            top_columns=model.name_causes(scored.causes),
+        )
 
 
 def _load_pyfunc(data_path: str) -> ServedModel:

@@ -1,18 +1,29 @@
 """The only code that reaches past MLflow's API, into the tables of a local SQLite store.
 
-MLflow keeps absolute paths there and has no call that changes them. `test_sqlite_store.py` fails
-when a release of MLflow keeps them elsewhere.
+MLflow keeps absolute paths there and has no call that changes them, and it migrates the tables
+without a backup. `test_sqlite_store.py` fails when a release of MLflow changes what this relies on.
 """
 
+import logging
 import sqlite3
 from contextlib import closing
+from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import sqlalchemy
+from alembic.script import ScriptDirectory
+from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.store.db.utils import _upgrade_db
 
+from rankfold.errors import RankfoldError
 from rankfold.workspace import create_database
 
 SCHEME = "sqlite:///"
+_BUSY_SECONDS = 60
+"""How long to wait for another writer, whose longest step is to copy the database."""
 _PATH_COLUMNS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -26,6 +37,7 @@ def prepare(database: Path) -> None:
     """Make the store ready for MLflow to open."""
     database.parent.mkdir(parents=True, exist_ok=True)
     create_database(database, "mlflow", _create)
+    _migrate(database)
     _follow_move(database)
 
 
@@ -37,10 +49,54 @@ def _create(database: Path) -> None:
         connection.execute("CREATE TABLE rankfold_location AS SELECT '/new' AS folder")
 
 
+def _migrate(database: Path) -> None:
+    """Bring the tables up to the installed MLflow's, after a backup, or say why that cannot be."""
+    if not (revision := _revision(database)):
+        return
+    scripts = ScriptDirectory(str(files("mlflow.store") / "db_migrations"))
+    known = [script.revision for script in scripts.walk_revisions()]  # the newest first
+    if revision not in known:
+        raise RankfoldError(
+            f"A newer MLflow has changed {database}, and MLflow {version('mlflow')} here cannot "
+            "open it now. Nothing is lost: run `pip install --upgrade mlflow` where Rankfold is "
+            "installed. Give other programs a model with `rankfold export`, not the database."
+        )
+    if revision != known[0]:
+        with FileLock(database.with_suffix(".lock")):
+            if _revision(database) == revision:  # or else another process has just done it
+                _upgrade(database, database.with_name(f"{database.stem}-backup-{revision}.db"))
+
+
+def _revision(database: Path) -> str | None:
+    with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection:
+        tables = connection.execute("SELECT name FROM sqlite_master").fetchall()
+        if ("alembic_version",) not in tables:
+            return None
+        return next((row[0] for row in connection.execute("SELECT * FROM alembic_version")), None)
+
+
+def _upgrade(database: Path, backup: Path) -> None:
+    """A migration is no transaction, so it runs on a copy, which then comes back in one."""
+    with TemporaryDirectory(dir=database.parent) as folder:
+        copy = Path(folder, "copy.db")
+        _copy(database, copy)
+        _copy(copy, backup)
+        _upgrade_db(sqlalchemy.create_engine(f"{SCHEME}{copy}", poolclass=sqlalchemy.NullPool))
+        _copy(copy, database)
+    logging.getLogger("rankfold").info(
+        f"Migrated the store to MLflow {version('mlflow')}. The old database is kept as {backup}."
+    )
+
+
+def _copy(source: Path, target: Path) -> None:
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
+
+
 def _follow_move(database: Path) -> None:
     """MLflow stores absolute paths: a moved store would fail, and a copy write to the original."""
     here = database.parent
-    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+    with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection, connection:
         connection.execute("CREATE TABLE IF NOT EXISTS rankfold_location (folder TEXT)")
         last_seen = "SELECT folder FROM rankfold_location"
         if connection.execute(last_seen).fetchall() == [(str(here),)]:

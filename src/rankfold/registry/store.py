@@ -1,5 +1,6 @@
 """Opens the store: `./mlruns`, or whatever MLFLOW_TRACKING_URI names."""
 
+import logging
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -9,12 +10,17 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import sqlalchemy
+from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from rankfold.errors import RankfoldError
 from rankfold.privacy import redact
 from rankfold.registry.sqlite_store import SCHEME, prepare
+from rankfold.workspace import if_free, lock
+
+_LONGEST_CAUSE = 400
+"""A server may answer with a whole web page on one line."""
 
 
 class StoreError(RankfoldError):
@@ -37,6 +43,23 @@ def artifact_root() -> Path | None:
     return database.parent / "artifacts" if database else None
 
 
+@contextmanager
+def exclusively(name: str) -> Iterator[None]:
+    """One process at a time changes a model, since MLflow cannot move an alias conditionally.
+
+    The lock of a local store lies beside it, so it also holds between projects that share one.
+    """
+    database = local_database()
+    held = (
+        FileLock(database.parent / "locks" / f"{name}.lock") if database else lock(f"model-{name}")
+    )
+    with if_free(held) as free:
+        if not free:
+            logging.getLogger("rankfold").info(f"Waiting for another command that changes {name}")
+        with held:
+            yield
+
+
 def client() -> MlflowClient:
     return _open(tracking_uri())
 
@@ -54,7 +77,7 @@ def store_errors() -> Iterator[None]:
         known = (MlflowException, OSError, ImportError, sqlite3.Error)
         if not isinstance(error, known) and library not in ("sqlalchemy", "botocore", "boto3"):
             raise
-        cause = str(error).strip().partition("\n")[0][:400]
+        cause = str(error).strip().partition("\n")[0][:_LONGEST_CAUSE]
         raise StoreError(
             redact(f"The MLflow store at {tracking_uri()} failed: {cause}\n")
             + "Check that it can be reached, that its driver is installed and that its disk has "

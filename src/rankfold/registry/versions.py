@@ -1,20 +1,27 @@
-"""Model versions, and the aliases that say which is in use."""
+"""Model versions: making them, and finding them."""
 
+import os
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Self
 
+from mlflow.artifacts import download_artifacts, list_artifacts
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
-from rankfold.config.names import CHALLENGER, CHAMPION, Reference
-from rankfold.errors import ConfigError
-from rankfold.registry.runs import Run
-from rankfold.registry.store import client, store_errors
+from rankfold.config.names import CHAMPION, Reference
+from rankfold.errors import ConfigError, RankfoldError
+from rankfold.registry.runs import Run, download
+from rankfold.registry.store import StoreError, artifact_root, client, store_errors, tracking_uri
 
 _HISTORY = "history."
+_LONGEST_TAG = 4000
+"""Some of MLflow's stores refuse a tag of more than 5,000 bytes."""
+_FILES = ("model", "monitoring", "fit")
 
 
 @dataclass(frozen=True)
@@ -22,13 +29,16 @@ class Version:
     name: str
     number: int
     run_id: str
+    folder: str
+    """The address of its files."""
     created: datetime
     tags: Mapping[str, str]
 
     @classmethod
     def of(cls, found: ModelVersion) -> Self:
         created = datetime.fromtimestamp(found.creation_timestamp / 1000, UTC)
-        return cls(found.name, int(found.version), found.run_id or "", created, found.tags)
+        folder = (found.source or "").rpartition("/")[0]
+        return cls(found.name, int(found.version), found.run_id or "", folder, created, found.tags)
 
     @property
     def anchor(self) -> int:
@@ -91,6 +101,11 @@ def resolve(reference: Reference) -> Version:
         return version
     name = reference.name
     if versions(name):
+        if reference.alias == CHAMPION and reference.version is None:
+            raise ConfigError(
+                f"{name} has no champion. Go back to the one before with `rankfold rollback {name}`"
+                f", or choose one with `rankfold promote {name}/VERSION`."
+            )
         raise ConfigError(f"There is no {reference}. `rankfold models {name}` lists what there is.")
     names = model_names()
     known = get_close_matches(name, names, n=5, cutoff=0)
@@ -100,65 +115,66 @@ def resolve(reference: Reference) -> Version:
 
 @store_errors()
 def create_version(name: str, run: Run, path: str, tags: Mapping[str, str]) -> Version:
+    folder = run.artifact_uri
+    if root := kept_files(name):
+        for part in download(run.id, "").iterdir():
+            if part.name in _FILES:
+                shutil.copytree(part, root / run.id / part.name, copy_function=_link)
+        folder = (root / run.id).as_uri()
     try:
         client().create_registered_model(name, tags={"rankfold": "true"})
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    source = f"{run.artifact_uri}/{path}"
-    return Version.of(client().create_model_version(name, source, run.id, dict(tags)))
+    version = Version.of(client().create_model_version(name, f"{folder}/{path}", run.id, {**tags}))
+    run.changes.append(f"registered {version}")
+    return version
+
+
+def kept_files(name: str) -> Path | None:
+    """`mlflow gc` erases a deleted run's files, so a local store keeps its versions' here too.
+
+    A server takes a version's files only from the folder of its run.
+    """
+    root = artifact_root()
+    return root / name / "versions" if root else None
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # not every file system has links
+        shutil.copyfile(source, target)
+
+
+@store_errors()
+def has_files(version: Version) -> bool:
+    return bool(list_artifacts(version.folder, tracking_uri=tracking_uri()))
+
+
+def download_files(version: Version, path: str, folder: Path) -> Path:
+    try:
+        with store_errors():
+            address = f"{version.folder}/{path}"
+            return Path(
+                download_artifacts(address, dst_path=str(folder), tracking_uri=tracking_uri())
+            )
+    except StoreError:
+        if has_files(version):
+            raise
+    raise RankfoldError(
+        f"The files of {version} have been deleted, as `mlflow gc` does with a deleted run. Go "
+        f"back with `rankfold rollback {version.name}`, or train and promote a new version."
+    )
 
 
 @store_errors()
 def tag(version: Version, **tags: object) -> None:
     for key, value in tags.items():
-        client().set_model_version_tag(version.name, str(version.number), key, str(value)[:4000])
-
-
-@store_errors()
-def make_challenger(version: Version, reason: str) -> None:
-    client().set_registered_model_alias(version.name, CHALLENGER, str(version.number))
-    _record(version, f"Waits as challenger: {reason}")
-
-
-@store_errors()
-def promote(version: Version, reason: str, anchor: int | None = None) -> Version | None:
-    """Make `version` the champion, and return the one it replaces.
-
-    A person who promotes a version accepts its features, so without `anchor` it becomes its own.
-    """
-    before = find(Reference(version.name))
-    if before and before.number == version.number:
-        raise ConfigError(f"{version} is the champion already.")
-    # These come first, so that a champion can always be rolled back, wherever a kill falls.
-    tag(version, anchor=anchor or version.number, replaced=before.number if before else "")
-    _make_champion(version, f"Promoted: {reason}")
-    if before:
-        _record(before, f"Replaced by version {version.number}.")
-    return before
-
-
-@store_errors()
-def roll_back(name: str, reason: str) -> tuple[Version, Version]:
-    """Return to the version that the champion replaced. Gives the old champion and the new."""
-    current = resolve(Reference(name))
-    if not (replaced := current.tags.get("replaced")):
-        raise ConfigError(
-            f"{current} replaced no other version, so there is none to go back to. "
-            f"Choose one with `rankfold promote {name}/VERSION`."
+        client().set_model_version_tag(
+            version.name, str(version.number), key, str(value)[:_LONGEST_TAG]
         )
-    previous = resolve(Reference(name, version=int(replaced)))
-    _make_champion(previous, f"Restored in place of version {current.number}: {reason}")
-    _record(current, f"Rolled back: {reason}")
-    return current, previous
 
 
-def _make_champion(version: Version, note: str) -> None:
-    client().set_registered_model_alias(version.name, CHAMPION, str(version.number))
-    _record(version, note)
-    if aliases(version.name).get(CHALLENGER) == version.number:
-        client().delete_registered_model_alias(version.name, CHALLENGER)
-
-
-def _record(version: Version, note: str) -> None:
-    tag(version, **{f"{_HISTORY}{datetime.now(UTC):%Y-%m-%d %H.%M.%S.%f}": note})
+def record(version: Version, event: str) -> None:
+    tag(version, **{f"{_HISTORY}{datetime.now(UTC):%Y-%m-%d %H.%M.%S.%f}": event})

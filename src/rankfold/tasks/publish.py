@@ -8,7 +8,7 @@ from prefect.artifacts import create_markdown_artifact
 
 from rankfold import report
 from rankfold.config.names import Reference
-from rankfold.config.settings import Promotion, Settings
+from rankfold.config.settings import Settings
 from rankfold.core.model.cells import Array
 from rankfold.core.model.model import Model
 from rankfold.core.monitoring.drift import Drift
@@ -17,18 +17,18 @@ from rankfold.core.stability.bootstrap import Stability
 from rankfold.core.stability.promotion import Decision, Incumbent
 from rankfold.core.stats.sampling import Sample
 from rankfold.core.training import Fit
-from rankfold.errors import ConfigError
+from rankfold.errors import ConfigError, RankfoldError
 from rankfold.privacy import redact
-from rankfold.registry import packaging, records, versions
+from rankfold.registry import champions, packaging, records, versions
 from rankfold.registry.packaging import Stored
 from rankfold.registry.runs import REPORT, Run, download, finished_runs
 from rankfold.registry.store import tracking_uri
 from rankfold.registry.versions import Version
 from rankfold.report.summary import kept_share
 from rankfold.tables.blocks import missing_codes
+from rankfold.tables.sinks.staging import BatchLabel, Staged
 from rankfold.tasks.step import step
 from rankfold.validation import Checked, Contract
-from rankfold.workspace import lock
 
 _ROWS_VERIFIED = 50
 """A damaged array changes every row, so a few show it."""
@@ -48,7 +48,7 @@ class Published:
 
 @step
 def align(fit: Fit, rows: Array, settings: Settings) -> Fit:
-    if not (champion := versions.find(Reference(settings.reference.name))):
+    if not (champion := champions.champion(settings.reference.name)):
         return fit
     # Turning would undo a change of the `rotation` setting.
     may_turn = champion.tags.get("rotation") == str(fit.options.rotation)
@@ -92,30 +92,55 @@ def register(
         "rotation": fit.options.rotation,
     }
     all_tags = packaging.format_tags() | tags | {key: str(value) for key, value in facts.items()}
-    with lock(f"model-{name}"):
-        return versions.create_version(name, run, packaging.MODEL_PATH, all_tags)
+    return versions.create_version(name, run, packaging.MODEL_PATH, all_tags)
 
 
 @step
 def decide(
-    version: Version, model: Model, rows: Array, rules: Promotion, after_drift: bool
+    model: Model,
+    rows: Array,
+    settings: Settings,
+    after_drift: bool = False,
+    base: Version | None = None,
 ) -> Decision:
-    """Promote the version, or make it the challenger."""
-    with lock(f"model-{version.name}"):
-        champion, anchor = versions.find(Reference(version.name)), None
-        if champion and champion.anchor != champion.number:
-            anchor = versions.find(Reference(champion.name, version=champion.anchor))
-        decision = promotion.judge(
-            model, _incumbent(champion), rows, rules, _incumbent(anchor), after_drift
-        )
-        if decision.promoted:
-            versions.promote(version, decision.reason, champion.anchor if champion else None)
-        else:
-            versions.make_challenger(version, decision.reason)
-        if decision.agreement:
-            versions.tag(version, agreement=f"{min(decision.agreement):.4f}")
-        versions.tag(version, decided="true")
-    return decision
+    """`base` is the version that an update continued."""
+    name = settings.reference.name
+    champion = champions.champion(name)
+    if not champion and champions.has_had_champion(name):
+        return Decision(False, "the champion was deleted, so there is nothing to check it against")
+    if (
+        base
+        and champion
+        and champion.number != base.number
+        and settings.reference == Reference(name)
+    ):
+        raise _overtaken(name)
+    anchor = champions.anchor_of(champion) if champion else None
+    rules = settings.promotion
+    return promotion.judge(
+        model, _incumbent(champion), rows, rules, _incumbent(anchor), after_drift
+    )
+
+
+@step
+def set_alias(run: Run, version: Version, decision: Decision) -> None:
+    """The last step of a flow, so that a failure in any other leaves the champion as it was."""
+    if decision.agreement:
+        versions.tag(version, agreement=f"{min(decision.agreement):.4f}")
+    champion = versions.find(Reference(version.name))
+    if not decision.promoted:
+        champions.make_challenger(version, decision.reason)
+    elif decision.champion != (champion.number if champion else None):
+        raise _overtaken(version.name)
+    else:
+        anchor = champion.anchor if champion else None
+        champions.promote(version, decision.reason, anchor, run.changes)
+    versions.tag(version, decided="true")
+
+
+def _overtaken(name: str) -> RankfoldError:
+    """No lock reaches MLflow's web page, or another project on the same server."""
+    return RankfoldError(f"Someone else changed the champion of {name} meanwhile. Run this again.")
 
 
 def _incumbent(version: Version | None) -> Incumbent | None:
@@ -167,6 +192,14 @@ def report_scoring(
     with run.artifacts() as folder:
         report.write_scoring(facts, folder / REPORT)
     return facts, _publish(run, report.summarise_scoring(facts))
+
+
+@step
+def deliver(run: Run, result: Staged, batch: BatchLabel) -> str:
+    """The last step of a scoring, so that a failure in any other leaves the output as it was."""
+    delivered = result.deliver(batch)
+    run.changes.append(f"wrote {delivered}")
+    return delivered
 
 
 def _publish(run: Run, summary: report.Summary) -> Published:
