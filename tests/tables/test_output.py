@@ -9,6 +9,7 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from rankfold.config.input import InputSettings
+from rankfold.config.names import Source
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError
 from rankfold.tables import check_output, open_table, write_scored
@@ -108,10 +109,12 @@ def test_every_destination_is_checked_before_any_is_written(tmp_path, monkeypatc
         ("s3://bucket/folder", {}, "end it in"),
     ]:
         with pytest.raises(ConfigError, match=reason) as refusal:
-            check_destinations("in.csv", destination_of(output), Settings(**settings))
+            check_destinations(Source("in.csv"), destination_of(output), Settings(**settings))
         assert "hunter2" not in str(refusal.value)
     with pytest.raises(ConfigError, match="is the input"):
-        check_destinations("s3://bucket/in/", destination_of("s3://bucket/in/a.csv"), Settings())
+        check_destinations(
+            Source("s3://bucket/in/"), destination_of("s3://bucket/in/a.csv"), Settings()
+        )
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])

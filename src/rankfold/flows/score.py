@@ -21,7 +21,7 @@ def score(
 ) -> outcomes.ScoredBatch:
     """Score a batch with `settings.model`. `tags` go on the MLflow run."""
     output, chosen = destination_of(output), settings.scoring.batch
-    check_destinations(data.root, output, settings)
+    check_destinations(data, output, settings)
     batch = chosen or PurePosixPath(str(data)).name
     stored, contract = load_version(settings.reference)
     with (

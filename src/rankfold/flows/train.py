@@ -21,7 +21,7 @@ def train(
     data: Source, settings: Settings, after_drift: bool = False, skip_unchanged: bool = False
 ) -> outcomes.Trained | None:
     """Train a new version of `settings.model`. Returns None if the training was skipped."""
-    check_destinations(data.root, None, settings)
+    check_destinations(data, None, settings)
     name = settings.reference.name
     with recorded("train", data, settings) as run, read(data, settings, run.scratch) as table:
         recipe = recipe_of(table.fingerprint, settings)

@@ -26,7 +26,7 @@ from rankfold.tasks.train import add_rows, draw_sample
 @flow(name="rankfold-update", persist_result=False)
 def update(data: Source, settings: Settings) -> outcomes.Trained:
     """Make a new version from the summaries stored with `settings.model` and the new rows alone."""
-    check_destinations(data.root, None, settings)
+    check_destinations(data, None, settings)
     # Two updates side by side would start from the same version, and one's rows would be lost.
     with exclusively(settings.reference.name):
         return _update(data, settings)

@@ -18,7 +18,7 @@ def validate(data: Source, settings: Settings, as_batch: bool | None = None) -> 
 
     By default it is a batch if that model exists.
     """
-    check_destinations(data.root, None, settings)
+    check_destinations(data, None, settings)
     if as_batch is None:
         as_batch = find(settings.reference) is not None
     stored, contract = load_version(settings.reference) if as_batch else (None, None)

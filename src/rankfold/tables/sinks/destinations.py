@@ -40,8 +40,9 @@ def object_path(url: str) -> PurePosixPath:
     )
 
 
-def check_destinations(source: str, output: Path | Source | None, settings: Settings) -> None:
-    """Refuse, before anything is read or written, what a run on `source` should not write to."""
+def check_destinations(data: Source, output: Path | Source | None, settings: Settings) -> None:
+    """Refuse, before anything is read or written, what a run on `data` should not write to."""
+    source = data.root if data.table is data.root else ""  # a table in memory is no file
     quarantine = settings.validation.quarantine
     if isinstance(output, Source) and is_database(output.root):
         if not settings.scoring.table:
@@ -58,7 +59,7 @@ def check_destinations(source: str, output: Path | Source | None, settings: Sett
 
 
 def check_output(path: Path | str, source: str) -> None:
-    is_local = "://" not in source.removeprefix("file://")
+    is_local = source and "://" not in source.removeprefix("file://")
     inputs = locate(source) if is_local and source not in (DEMO_TRAINING, DEMO_BATCH) else []
     check_destination(Path(path), (Path(location.address) for location in inputs))
     if (
