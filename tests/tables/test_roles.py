@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from rankfold.config.input import InputSettings
+from rankfold.core.model.inputs.roles import Reason
 from rankfold.errors import ConfigError
 from rankfold.tables import open_table
 
@@ -22,22 +23,32 @@ def opened(folder, columns, name="t.csv", **options):
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_what_is_not_a_measurement_is_carried(tmp_path, name):
     columns = {
-        "n": (np.arange(ROWS) + 1, "row number"),
-        "tag": ([f"{count:04}" for count in COUNTS], "id"),
-        "postal": (np.where(LATE, "01067", (COUNTS + 50_000).astype(str)), "id"),
-        "ticket": (COUNTS + 1234567890123456789, "id"),
-        "CustomerID": (COUNTS, "id"),
-        "Batch No.": (COUNTS, "id"),
-        "t": (1_700_000_000 + 60 * np.arange(ROWS), "date"),
-        "when": (pd.date_range("2024", periods=ROWS), "date"),
-        "site": (RANDOM.choice(["a", "b"], ROWS), "text"),
-        "mass": ([f"{count} kg" for count in COUNTS], "text, such as"),
-        "remark": (np.where(LATE, "checked", ""), "text"),
-        "spare": (np.full(ROWS, np.nan), "empty"),
+        "n": (np.arange(ROWS) + 1, Reason.ROW_NUMBER),
+        "站点": (np.arange(ROWS) % 700 + 4200, Reason.ROW_NUMBER),
+        "tag": ([f"{count:04}" for count in COUNTS], Reason.ID),
+        "postal": (np.where(LATE, "01067", (COUNTS + 50_000).astype(str)), Reason.ID),
+        "ticket": (COUNTS + 1234567890123456789, Reason.ID),
+        "CustomerID": (COUNTS, Reason.ID),
+        "Batch No.": (COUNTS, Reason.ID),
+        "ZipCode": (COUNTS + 10_000, Reason.ID),
+        "Kundennummer": (COUNTS, Reason.ID),
+        "用户编号": (COUNTS, Reason.ID),
+        "host": ([f"192.168.{100 + n % 150}.{100 + n % 99}" for n in COUNTS], Reason.ID),
+        "t": (1_700_000_000 + 60 * np.arange(ROWS), Reason.TIME),
+        "when": (pd.date_range("2024", periods=ROWS), Reason.TIME),
+        "Month": (COUNTS % 12 + 1, Reason.TIME),
+        "hour": (COUNTS % 24, Reason.TIME),
+        "site": (RANDOM.choice(["a", "b"], ROWS), Reason.CATEGORY),
+        "flag": (COUNTS > 400, Reason.CATEGORY),
+        "mass": ([f"{value} kg" for value in NOISE], Reason.NUMBERS_IN_TEXT),
+        "remark": ([f"seen by {row}" for row in range(ROWS)], Reason.FREE_TEXT),
+        "spare": (np.full(ROWS, np.nan), Reason.EMPTY),
     }
-    table = opened(tmp_path, {column: values for column, (values, _) in columns.items()}, name)
-    assert (table.features, table.carried) == (("x",), tuple(columns))
-    assert all(table.reasons[column].startswith(why) for column, (_, why) in columns.items())
+    values = {column: values for column, (values, _) in columns.items()}
+    table = opened(tmp_path, {**values, "z": NOISE}, name)
+    assert (table.features, table.carried) == (("x", "z"), tuple(columns))
+    assert table.reasons == {column: why for column, (_, why) in columns.items()}
+    assert not table.notes
     assert str(table.column("ticket")[0]) == str(COUNTS[0] + 1234567890123456789)
 
 
@@ -50,12 +61,16 @@ def test_measurements_that_only_resemble_those_are_features(tmp_path):
         "dopant": 1e18 * (3 + NOISE),
         "late sensor": np.where(LATE, NOISE, np.nan),
         "off at first": np.where(LATE, NOISE.astype(str), "off"),
+        "satellites": [f"{count % 9 + 4:02}" for count in COUNTS],
+        "HR": COUNTS % 60 + 50,
+        "day 3": COUNTS % 20 + 1,
+        "code": NOISE,
         "counts at first": np.where(LATE, COUNTS, np.arange(ROWS)),
     }
     table = opened(tmp_path, columns)
     assert table.features == ("x", *columns)
     np.testing.assert_array_equal(table.numbers.resident[:, 6], columns["late sensor"])
-    assert table.profile.broken.tolist() == [0] * 7 + [1200, 0]
+    assert table.profile.broken.tolist() == [0] * 7 + [1200, 0, 0, 0, 0, 0]
 
 
 def test_patterns(tmp_path):

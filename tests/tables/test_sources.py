@@ -71,7 +71,7 @@ def test_the_fingerprint_follows_the_content(tmp_path):
     frames = {"a": FRAME, "b": FRAME, "c": FRAME.replace("007", "070"), "d": FRAME.fillna(0)}
     for name, frame in frames.items():
         frame.to_csv(tmp_path / f"{name}.csv", index=False)
-    a, b, c, d = (read(tmp_path / f"{name}.csv").fingerprint for name in frames)
+    a, b, c, d = (read(tmp_path / f"{name}.csv", keep=["tag"]).fingerprint for name in frames)
     assert a == b
     assert len({a, c, d}) == 3
 

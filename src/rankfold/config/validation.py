@@ -30,3 +30,10 @@ class ValidationSettings(BaseModel):
     max_quarantined: float = Field(
         default=0.5, gt=0, lt=1, description="A table with a larger share of bad rows is rejected."
     )
+    max_dead_sensors: float | None = Field(
+        default=None,
+        ge=0,
+        lt=1,
+        description="The share of a batch's columns that may be absent, empty or status words. "
+        "By default a tenth for a model in time order, and otherwise none.",
+    )

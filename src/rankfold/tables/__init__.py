@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rankfold.tables.dataset import Dataset
-    from rankfold.tables.inference.roles import Layout
+    from rankfold.tables.layout import Layout
     from rankfold.tables.opening import open_table
     from rankfold.tables.sinks.destinations import check_output
     from rankfold.tables.sinks.output import write_scored, write_table
@@ -14,7 +14,7 @@ __all__ = ["Dataset", "Layout", "check_output", "open_table", "write_scored", "w
 
 _MODULES = {
     "Dataset": "dataset",
-    "Layout": "inference.roles",
+    "Layout": "layout",
     "check_output": "sinks.destinations",
     "open_table": "opening",
     "write_scored": "sinks.output",

@@ -1,26 +1,34 @@
 """An opened table."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from itertools import accumulate
+from operator import add
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from rankfold.core.model.cells import Array, Matrix
-from rankfold.core.model.inputs import InputSchema
+from rankfold.core.model.inputs import InputSchema, names, targets
+from rankfold.core.model.inputs.roles import Reason
+from rankfold.core.model.inputs.traits import Storage
 from rankfold.core.stats.chunks import Chunk, Merge, Summary, Table
 from rankfold.engines import ArrayTable, Cluster, PartitionedTable, Threads
-from rankfold.errors import ConfigError
-from rankfold.tables import names
-from rankfold.tables.blocks import Block, missing_codes
-from rankfold.tables.inference.roles import Layout
-from rankfold.tables.parts import Filtered, Part
+from rankfold.errors import ConfigError, DataError
+from rankfold.tables import row_sketch
+from rankfold.tables.blocks import Block, as_series
+from rankfold.tables.layout import Layout
+from rankfold.tables.parts import Blanked, Filtered, Part, blanked
 from rankfold.tables.profile import Profile
+from rankfold.tables.readers.raw import RaggedLine
+from rankfold.tables.row_sketch import RowSketch
 from rankfold.tables.scratch import Scratch
 
 
@@ -31,11 +39,10 @@ class Dataset:
     columns: tuple[str, ...] = field(repr=False)
     """All those of the source, in its order."""
     layout: Layout
-    reasons: Mapping[str, str]
+    reasons: Mapping[str, Reason]
     """Why each column that is not a feature is not."""
     notes: tuple[str, ...]
     """What was found out about the file, in sentences."""
-    fingerprint: str
     profile: Profile = field(repr=False)
     types: Mapping[str, pa.DataType] = field(repr=False)
     """Of the carried columns, as they were read."""
@@ -49,6 +56,12 @@ class Dataset:
     protected: tuple[Path, ...] = field(repr=False)
     """Files that no output may replace."""
     spool: Scratch | None = field(repr=False, default=None)
+    ragged: tuple[RaggedLine, ...] = field(repr=False, default=())
+    """Lines with the wrong number of fields, which are no rows and await the quarantine."""
+    likely_labels: tuple[str, ...] = ()
+    """Columns of a training table that look like its label, though none was named."""
+    advice: tuple[str, ...] = ()
+    """What the user may have overlooked, in sentences."""
 
     @property
     def rows(self) -> int:
@@ -60,8 +73,7 @@ class Dataset:
 
     @property
     def inputs(self) -> InputSchema:
-        codes = tuple(sorted(missing_codes(self.layout.missing_values)))
-        return InputSchema(self.features, missing_codes=codes)
+        return self.layout.inputs
 
     @property
     def carried(self) -> tuple[str, ...]:
@@ -81,6 +93,31 @@ class Dataset:
         shape = self.rows, len(self.features)
         return PartitionedTable(partitions, shape, self.engine, self.memory)
 
+    @property
+    def row_sketch(self) -> RowSketch:
+        """Of the features, whatever the chunks, the order of rows and columns, and the format."""
+        return self._digests[0]
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that a fit depends on: the features and the columns asked for, in their order."""
+        described = repr((self.features, dict(self.inputs.levels), self._digests[1]))
+        return xxhash.xxh3_128_hexdigest(described.encode())
+
+    def row_hashes(self) -> Array:
+        """Those that `row_sketch` is made of, one for each row."""
+        hashed = partial(_row_hashes, row_sketch.column_weights(self.features))
+        return np.concatenate(self.map_merge(hashed, add, "Hashing", self.features))
+
+    @cached_property
+    def _digests(self) -> tuple[RowSketch, int]:
+        asked = [
+            name for name in self.carried if self.reasons[name] in (Reason.KEPT, Reason.TARGET)
+        ]
+        types = {name: self.types[name] for name in asked}
+        digests = partial(_digests, row_sketch.column_weights(self.features), types)
+        return self.map_merge(digests, _merge_digests, "Hashing", self.features, asked)
+
     def map_merge(
         self,
         function: Callable[[int, Block], Summary],
@@ -94,12 +131,12 @@ class Dataset:
         return self.engine.map_merge(summarise, self.placed_parts, merge, label)
 
     def column(self, name: str, positions: Array | None = None) -> pa.Array:
-        """A carried column: whole, or at these row positions."""
-        found = names.matching(name, self.carried)
+        """A carried column or a category, as it was read: whole, or at these row positions."""
+        found = names.matching(name, (*self.carried, *self.inputs.levels.keys() - self.absent))
         if len(found) != 1:
             hint = names.suggestion(name, self.carried) or "; add it to input.keep"
             raise ConfigError(f"{self.name} carries no column {name!r}{hint}.")
-        kind = self.types[found[0]]
+        kind = self.types.get(found[0], pa.string())
         chosen, order = (None, None) if positions is None else np.unique(positions, False, True)
         parts = self.parts if chosen is None else self._filtered(chosen, only=True)
         blocks = (block for part in parts for block in part.read((), found))
@@ -110,8 +147,30 @@ class Dataset:
     def codes(self, name: str) -> Array:
         """One integer for each row, equal where a carried column is."""
         column = self.column(name)
-        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
         return np.asarray(pc.dictionary_encode(column, "encode").indices)
+
+    def target(self, name: str) -> Array:
+        """Amounts as floats with NaN for no label, or class codes as integers with -1 for none."""
+        is_stored = self.layout.target and names.key(name) == names.key(self.layout.target)
+        classes = self.layout.classes if is_stored else self.classes(name)
+        with _as_bad_data(self.name):
+            return targets.target_of(name, self._series(name), classes, self.inputs)
+
+    def classes(self, name: str) -> tuple[str, ...] | None:
+        """Of a carried column as a target. None if it holds amounts."""
+        column = self._series(name)
+        if self.layout.types.get(name) is Storage.CATEGORY:
+            column = column.astype("category")
+        with _as_bad_data(self.name):
+            return targets.classes_of(name, column, self.inputs)
+
+    def _series(self, name: str) -> Any:
+        return as_series(pa.chunked_array([self.column(name)]))
+
+    def profile_of(self, features: Sequence[str]) -> Profile:
+        """Of these features, from a pass of its own."""
+        profile = partial(_profile, tuple(features))
+        return self.map_merge(profile, Profile.merge, "Profiling", features)
 
     def only(self, rows: Array) -> "Dataset":
         """Just these rows (ascending positions), to be written out. The profile is not redone."""
@@ -120,12 +179,16 @@ class Dataset:
     def without(self, rows: Array) -> "Dataset":
         """All but these rows (ascending positions)."""
         rest = replace(self, parts=self._filtered(rows, only=False), resident=None)
-        profile = rest.map_merge(
-            partial(_profile, self.features), Profile.merge, "Profiling", self.features
-        )
         left = np.delete(np.arange(self.rows), rows) if self.resident is not None else None
         resident = None if self.resident is None else self.resident[left]
-        return replace(rest, profile=profile, resident=resident)
+        return replace(rest, profile=rest.profile_of(self.features), resident=resident)
+
+    def with_gaps_for_text(self, features: Sequence[str]) -> "Dataset":
+        parts: list[Part] = [Blanked(part, frozenset(features)) for part in self.parts]
+        chosen = np.isin(self.features, features)
+        resident = None if self.resident is None else blanked(self.resident, chosen)
+        rest = replace(self, parts=parts, resident=resident)
+        return replace(rest, profile=rest.profile_of(self.features))
 
     def _filtered(self, rows: Array, only: bool) -> list[Part]:
         parts: list[Part] = []
@@ -169,3 +232,35 @@ def _summarise_part(
 
 def _profile(features: tuple[str, ...], _: int, block: Block) -> Profile:
     return Profile.of(block, features)
+
+
+def _row_hashes(weights: Array, _: int, block: Block) -> list[Array]:
+    return [row_sketch.row_hashes(block.values, weights)]
+
+
+def _digests(
+    weights: Array, types: Mapping[str, pa.DataType], start: int, block: Block
+) -> tuple[RowSketch, int]:
+    hashes = row_sketch.row_hashes(block.values, weights)
+    placed = row_sketch.mixed(hashes + np.arange(start, start + block.rows, dtype=np.uint64))
+    for name, kind in types.items():
+        if not pa.types.is_nested(kind):
+            cells = as_series(block.cells[name].cast(kind)).astype("str")
+            placed = row_sketch.mixed(placed + pd.util.hash_array(cells.to_numpy(object)))
+    return RowSketch.of(hashes), row_sketch.checksum_of(placed)
+
+
+def _merge_digests(
+    first: tuple[RowSketch, int], later: tuple[RowSketch, int]
+) -> tuple[RowSketch, int]:
+    return first[0].merge(later[0]), (first[1] + later[1]) % 2**64
+
+
+@contextmanager
+def _as_bad_data(table: str) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError:
+        raise
+    except ValueError as error:
+        raise DataError(f"{table}: {error}") from None

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from rankfold.core.model.cells import Array, Matrix, is_sparse
+from rankfold.core.model.inputs import InputSchema
 from rankfold.errors import DataError
-from rankfold.tables.blocks import Block, Converter
-from rankfold.tables.readers.source import Piece
+from rankfold.tables.blocks import Block, Converter, as_series
+from rankfold.tables.readers.raw import Piece
 from rankfold.tables.sources.files import File
 
 
@@ -82,8 +83,7 @@ class InPlace:
     rows: int = 0
 
     def read(self, numbers: Sequence[str], cells: Sequence[str]) -> Iterator[Block]:
-        spelling = self.converter.spelling
-        needed = {spelling[name] for name in (*numbers, *cells) if name in spelling}
+        needed = self.converter.needed((*numbers, *cells))
         with self.file.blamed():
             for table in self.piece(needed):
                 if table.num_rows:
@@ -111,3 +111,48 @@ class Filtered:
             start += block.rows
             if chosen.any():
                 yield block if chosen.all() else block.take(np.flatnonzero(chosen))
+
+
+@dataclass(frozen=True)
+class Blanked:
+    """A part in which text among the numbers of these columns is a gap."""
+
+    part: Part
+    columns: frozenset[str]
+
+    @property
+    def rows(self) -> int:
+        return self.part.rows
+
+    def read(self, numbers: Sequence[str], cells: Sequence[str]) -> Iterator[Block]:
+        chosen = np.array([name in self.columns for name in numbers], bool)
+        for block in self.part.read(numbers, cells):
+            yield Block(blanked(block.values, chosen), block.cells)
+
+
+def blanked(values: Array, columns: Array) -> Array:
+    return np.where(np.isinf(values) & columns, np.nan, values)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A part whose categories are read as their codes, which are known only after the scan."""
+
+    part: Part
+    inputs: InputSchema
+    categories: frozenset[str]
+
+    @property
+    def rows(self) -> int:
+        return self.part.rows
+
+    def read(self, numbers: Sequence[str], cells: Sequence[str]) -> Iterator[Block]:
+        is_category = np.array([name in self.categories for name in numbers], bool)
+        labelled = [name for name in numbers if name in self.categories]
+        plain = [name for name in numbers if name not in self.categories]
+        for block in self.part.read(plain, (*cells, *labelled)):
+            values = np.empty((block.rows, len(numbers)), order="F")
+            values[:, ~is_category] = block.values
+            for position, name in zip(np.flatnonzero(is_category), labelled, strict=True):
+                values[:, position] = self.inputs.codes_of(name, as_series(block.cells[name]))
+            yield Block(values, block.cells)

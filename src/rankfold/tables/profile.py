@@ -1,5 +1,6 @@
 """What each column's numbers are like, in a summary that merges from block to block."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
@@ -8,21 +9,29 @@ import numpy as np
 from rankfold.core.model.cells import Array, Matrix, is_sparse
 from rankfold.tables.blocks import Block
 
-_NINES = [9.9, 99.9, 99.99, 999.9, 999.99, 999.25, 9999.9, 9999.99]
+_NINES = [99.9, 99.99, 999.9, 999.99, 999.25, 9999.9, 9999.99]
 _NINES += [10.0**digits - 1 for digits in range(2, 11)]
-_CODES = [*_NINES[1:], *(-nine for nine in _NINES), *range(-1000, 0, 100), -1, -9]
-_CODES += [-888, -8888, -32768, -32767, 32767, 65535, -(2**31), 2**31 - 1]
+_LOGGERS = [6999, 7999]
+"""What a data logger writes for a reading out of range."""
+_INTEGER_ENDS = [-32768, -32767, 32767, 65535, -(2**31), 2**31 - 1]
+_CODES = [*_NINES, *_LOGGERS, *(-code for code in (*_NINES, *_LOGGERS)), *_INTEGER_ENDS]
+_CODES += [*range(-1000, 0, 100), -1, -9, -9.9, -777, -7777, -888, -8888, -998, -9998]
 _CODES_32 = np.array(_CODES, np.float32)  # So that they match in files of either precision.
+_FILL_VALUE = 1e30
+"""NetCDF, historians and instruments mark a gap with a number beyond this."""
 _Summary = TypeVar("_Summary", "Tail", "Gaps", "Profile")
 
 
-def _select(summary: _Summary, columns: Array) -> _Summary:
-    def selected(value: Any) -> Any:
-        if isinstance(value, Tail | Gaps):
-            return _select(value, columns)  # type: ignore[type-var]
-        return value[columns] if isinstance(value, np.ndarray) else value
+def _by_field(function: Callable[..., Array], *summaries: _Summary) -> _Summary:
+    """The summary whose arrays are `function` of these summaries' arrays."""
 
-    return type(summary)(*(selected(getattr(summary, each.name)) for each in fields(summary)))
+    def joined(values: list[Any]) -> Any:
+        if isinstance(values[0], Tail | Gaps):
+            return _by_field(function, *values)
+        return function(*values) if isinstance(values[0], np.ndarray) else values[0]
+
+    names = [each.name for each in fields(summaries[0])]
+    return type(summaries[0])(*(joined([getattr(s, name) for s in summaries]) for name in names))
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,7 @@ class Tail:
         """`end` is the lowest of `sign * values`."""
         repeats, first_row, following = np.zeros(len(end), int), np.zeros(len(end), int), end.copy()
         like_code = np.isin((sign * end).clip(-1e38, 1e38).astype(np.float32), _CODES_32)
-        like_code |= np.isfinite(end) & (np.abs(end) >= 1e30)
+        like_code |= np.isfinite(end) & (np.abs(end) >= _FILL_VALUE)
         for column in () if is_sparse(values) else np.flatnonzero(like_code):
             cells = sign * values[:, column]
             at_end = cells == end[column]
@@ -148,7 +157,11 @@ class Profile:
         )
 
     def select(self, columns: Array) -> "Profile":
-        return _select(self, columns)
+        return _by_field(lambda array: array[columns], self)
+
+    def beside(self, other: "Profile") -> "Profile":
+        """With further columns of the same rows."""
+        return _by_field(lambda *arrays: np.concatenate(arrays), self, other)
 
 
 def _dense(values: Array) -> tuple[Array, Array, Array, Array, Array]:

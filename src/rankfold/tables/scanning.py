@@ -1,4 +1,4 @@
-"""The one pass that converts, profiles and fingerprints a table, and leaves it in parts."""
+"""The one pass that converts and profiles a table, and leaves it in parts."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,12 +8,11 @@ from functools import partial, reduce
 from typing import TypeVar
 
 import pyarrow as pa
-import xxhash
 
 from rankfold.config.input import InputSettings
+from rankfold.core.model.inputs.traits import Traits
 from rankfold.engines import Cluster, Threads
-from rankfold.tables.blocks import Block
-from rankfold.tables.inference.traits import Traits, traits_of
+from rankfold.tables.blocks import Block, decoded
 from rankfold.tables.parts import InMemory, InPlace, Part
 from rankfold.tables.profile import Profile
 from rankfold.tables.scratch import Scratch
@@ -22,6 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 _LABEL = "Reading"
 _BLOCKS_IN_FLIGHT = 4
+"""Each holds its text and its numbers at once, so more would cost memory for little speed."""
 
 
 @dataclass(frozen=True)
@@ -34,38 +34,43 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Findings:
+    """What the scan has found in some rows."""
+
     profile: Profile
     traits: Mapping[str, Traits]
-    digests: bytes
+    types: Mapping[str, pa.DataType]
+    """Like `traits`, of the held columns."""
 
     @classmethod
-    def of(cls, block: Block, plan: Plan) -> "Survey":
-        digest = xxhash.xxh3_128(block.values.T)
-        digest.update(
-            pa.RecordBatch.from_pydict(
-                {name: block.cells[name].combine_chunks() for name in plan.held}
-            ).serialize()
-        )
-        traits = traits_of(block, plan.numbers, plan.held)
-        return cls(Profile.of(block, plan.numbers), traits, digest.digest())
+    def of(cls, block: Block, plan: Plan) -> "Findings":
+        types = {name: decoded(block.cells[name].type) for name in plan.held}
+        return cls(Profile.of(block, plan.numbers), block.traits(plan.numbers, plan.held), types)
 
-    def merge(self, later: "Survey") -> "Survey":
+    def merge(self, later: "Findings") -> "Findings":
         traits = {name: own.merge(later.traits[name]) for name, own in self.traits.items()}
-        return Survey(self.profile.merge(later.profile), traits, self.digests + later.digests)
+        types = {name: _common_type(own, later.types[name]) for name, own in self.types.items()}
+        return Findings(self.profile.merge(later.profile), traits, types)
+
+
+def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
+    if one == other or pa.types.is_null(other):
+        return one
+    # Text is the one type that holds two others without loss.
+    return other if pa.types.is_null(one) else pa.string()
 
 
 @dataclass(frozen=True)
 class Scan:
-    survey: Survey | None = None
+    findings: Findings | None = None
     """None if there are no rows."""
     parts: list[Part] = field(default_factory=list)
     spool: Scratch | None = None
 
     def merge(self, later: "Scan") -> "Scan":
-        if self.survey and later.survey:
-            return Scan(self.survey.merge(later.survey), self.parts + later.parts)
-        return self if self.survey else later
+        if self.findings and later.findings:
+            return Scan(self.findings.merge(later.findings), self.parts + later.parts)
+        return self if self.findings else later
 
 
 def scan_in_place(pieces: Sequence[InPlace], plan: Plan, engine: Threads | Cluster) -> Scan:
@@ -74,11 +79,11 @@ def scan_in_place(pieces: Sequence[InPlace], plan: Plan, engine: Threads | Clust
 
 
 def _scan_piece(plan: Plan, piece: InPlace) -> Scan:
-    surveys = (Survey.of(block, plan) for block in piece.read(plan.numbers, plan.held))
-    if (first := next(surveys, None)) is None:
+    each = (Findings.of(block, plan) for block in piece.read(plan.numbers, plan.held))
+    if (first := next(each, None)) is None:
         return Scan()
-    survey = reduce(Survey.merge, surveys, first)
-    return Scan(survey, [replace(piece, rows=survey.profile.rows)])
+    findings = reduce(Findings.merge, each, first)
+    return Scan(findings, [replace(piece, rows=findings.profile.rows)])
 
 
 def scan_once(
@@ -90,8 +95,8 @@ def scan_once(
 ) -> Scan:
     """Read here, keeping the blocks in memory until they outgrow it and on disk from then on."""
 
-    def convert(piece: InPlace) -> list[tuple[Block, Survey]]:
-        return [(block, Survey.of(block, plan)) for block in piece.read(plan.numbers, plan.held)]
+    def convert(piece: InPlace) -> list[tuple[Block, Findings]]:
+        return [(block, Findings.of(block, plan)) for block in piece.read(plan.numbers, plan.held)]
 
     positions = {name: position for position, name in enumerate(plan.numbers)}
     room = settings.memory_mb * 2**20 if isinstance(engine, Threads) else 0
@@ -100,8 +105,8 @@ def scan_once(
     spooled: list[Part] = []
     waiting: deque[InMemory] = deque()
     for done, converted in enumerate(_in_order(convert, pieces, threads), 1):
-        for block, survey in converted:
-            total = total.merge(survey) if total else survey
+        for block, findings in converted:
+            total = total.merge(findings) if total else findings
             waiting.append(InMemory(block, positions))
             room -= block.values.nbytes + sum(cells.nbytes for cells in block.cells.values())
         if done == 1 and sum(part.block.values.nbytes for part in waiting) * (expected - 2) > room:

@@ -10,6 +10,7 @@ from rankfold import report
 from rankfold.config.names import Reference
 from rankfold.config.settings import Settings
 from rankfold.core.model.cells import Array
+from rankfold.core.model.inputs.roles import Reason
 from rankfold.core.model.model import Model
 from rankfold.core.monitoring.drift import Drift
 from rankfold.core.stability import promotion
@@ -25,7 +26,6 @@ from rankfold.registry.runs import REPORT, Run, download, finished_runs
 from rankfold.registry.store import tracking_uri
 from rankfold.registry.versions import Version
 from rankfold.report.summary import kept_share
-from rankfold.tables.blocks import missing_codes
 from rankfold.tables.sinks.staging import BatchLabel, Staged
 from rankfold.tasks.step import step
 from rankfold.validation import Checked, Contract
@@ -81,7 +81,7 @@ def register(
 ) -> Version:
     model = fit.model
     needed = list(compress(model.columns, model.used))
-    codes = sorted(missing_codes(contract.layout.missing_values))
+    codes = list(contract.layout.inputs.missing_codes)
     packaging.save(run, fit, contract.requiring(needed).to_json(), codes, fingerprints)
     packaging.verify(run, model, rows[:_ROWS_VERIFIED])
     facts = {
@@ -215,7 +215,7 @@ def _origin(checked: Checked) -> report.Origin:
         for each in result.problems
     ]
     # A column that the user chose to keep is likely a label, and the best one to colour by.
-    carried = sorted(dataset.carried, key=lambda name: dataset.reasons.get(name) != "kept")
+    carried = sorted(dataset.carried, key=lambda name: dataset.reasons[name] is not Reason.KEPT)
     return report.Origin(
         dataset.name,
         dataset.rows,

@@ -7,6 +7,7 @@ import numpy as np
 from rankfold.config.validation import ValidationSettings
 from rankfold.core.model.cells import Array
 from rankfold.tables.dataset import Dataset
+from rankfold.validation import sensors
 from rankfold.validation.columns import column_problems
 from rankfold.validation.contract import Contract
 from rankfold.validation.quarantine import bad_rows, write_quarantine
@@ -28,39 +29,58 @@ def check_training(dataset: Dataset, settings: ValidationSettings | None = None)
 
 
 def check_batch(
-    dataset: Dataset, contract: Contract, settings: ValidationSettings | None = None
+    dataset: Dataset,
+    contract: Contract,
+    settings: ValidationSettings | None = None,
+    in_time_order: bool = False,
 ) -> Checked:
     """Check a batch that was opened with `contract.layout`, or raise `Rejected`."""
-    return _check(dataset, contract, settings or ValidationSettings())
+    settings = settings or ValidationSettings()
+    share = settings.max_dead_sensors
+    if share is None:
+        share = sensors.IN_TIME_ORDER if in_time_order else 0
+    left = sensors.tolerate(dataset, contract, share, strays=not settings.quarantine)
+    checked = _check(left.dataset, left.contract, settings, left.problems, left.dead)
+    return replace(checked, contract=contract)
 
 
-def _check(dataset: Dataset, stored: Contract | None, settings: ValidationSettings) -> Checked:
+def _check(
+    dataset: Dataset,
+    stored: Contract | None,
+    settings: ValidationSettings,
+    known: tuple[Problem, ...] = (),
+    dead: tuple[str, ...] = (),
+) -> Checked:
     inherited = stored.expectations if stored else ()
     expectations = (*inherited, *(each for each in settings.expectations if each not in inherited))
-    failures = row_failures(dataset, expectations)
+    excused = (*dead, *filter(None, [dataset.layout.target]))
+    failures = row_failures(dataset, expectations, excused)
     bad = bad_rows(dataset, failures) if settings.quarantine else np.empty(0, int)
-    too_many = len(bad) > settings.max_quarantined * dataset.rows
+    read, quarantined = dataset.rows + len(dataset.ragged), len(bad) + len(dataset.ragged)
+    too_many = quarantined > settings.max_quarantined * read
     set_aside = bool(len(bad)) and not too_many
 
     good = dataset.without(bad) if set_aside else dataset
     contract = stored or Contract.of(good, expectations)
     problems = column_problems(good, contract, training=stored is None)
     problems += [
-        each.problem for each in (row_failures(good, expectations) if set_aside else failures)
+        each.problem
+        for each in (row_failures(good, expectations, excused) if set_aside else failures)
     ]
     if set_aside:
         problems = [_renumbered(problem, bad) for problem in problems]
     if too_many:
         problem = f"more than {settings.max_quarantined:.0%} of the rows are bad"
         advice = "That is too many to quarantine: see validation.max_quarantined."
-        problems.insert(0, Problem("(table)", problem, len(bad), int(bad[0]) + 1, True, advice))
-    result = Result(dataset.rows, tuple(problems))
+        first_row = int(bad[0]) + 1 if len(bad) else None
+        problems.insert(0, Problem("(table)", problem, quarantined, first_row, True, advice))
+    result = Result(read, (*known, *problems), dead_sensors=dead)
     if not result.passed:
         raise Rejected(dataset.name, result)
     if settings.quarantine:
         write_quarantine(dataset, bad, failures, settings.quarantine)
         good = replace(good, protected=(*good.protected, settings.quarantine))
-    return Checked(good, contract, replace(result, quarantined=len(bad)))
+    return Checked(good, contract, replace(result, quarantined=quarantined))
 
 
 def _renumbered(problem: Problem, removed: Array) -> Problem:

@@ -6,7 +6,7 @@ so that its cost does not grow with the table's width or length.
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,14 @@ from great_expectations.expectations.core.expect_column_values_to_be_between imp
 
 from rankfold.config.validation import ExpectationSettings
 from rankfold.tables.dataset import Dataset
-from rankfold.tables.inference.roles import Layout
+from rankfold.tables.layout import Layout
+from rankfold.validation.cells import unknown_levels
 from rankfold.validation.runner import suite_of
 
 _SHORT_GAP = 4
 """A column may always be empty for this many rows, so that one row with a gap can be scored."""
 _MORE_MISSING = 0.2
+"""A share of gaps, or of unknown levels, that is this far above training's is no chance."""
 _LARGEST = 1e300
 """Keeps the bounds finite, as JSON needs them."""
 
@@ -45,12 +47,16 @@ class Contract:
         filled = profile.low <= profile.high
         low, high = np.where(filled, [profile.low, profile.high], 0).clip(-_LARGEST, _LARGEST)
         share = profile.gaps.count / profile.rows
+        unknown = unknown_levels(dataset)[0] / profile.rows
+        is_category = np.isin(dataset.features, [*dataset.inputs.levels])
+        reach = np.where(is_category, _LARGEST, high - low)
         bounds = {
             "may_be_absent": (low == high).astype(int),
             "longest_gap": np.maximum(profile.gaps.longest, _SHORT_GAP),
             "greatest_missing_share": np.minimum(share + _MORE_MISSING, 1).round(4),
-            "plausible_low": low - (high - low),
-            "plausible_high": high + (high - low),
+            "plausible_low": low - reach,
+            "plausible_high": high + reach,
+            "greatest_unknown_share": np.where(unknown, unknown + _MORE_MISSING, 0).round(4),
         }
         rules = [rule.configuration.to_json_dict() for rule in _rules()]
         listed = {name: values.tolist() for name, values in bounds.items()}
@@ -65,7 +71,7 @@ class Contract:
     def to_json(self) -> str:
         suite = suite_of("rankfold contract", list(self.rules)).to_json_dict()
         suite["meta"] |= {
-            "layout": asdict(self.layout),
+            "layout": self.layout.to_json(),
             "bounds": self.bounds,
             "row_expectations": [each.model_dump(mode="json") for each in self.expectations],
         }
@@ -75,12 +81,8 @@ class Contract:
     def from_json(cls, text: str) -> "Contract":
         suite = json.loads(text)
         meta = suite["meta"]
-        layout: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value
-            for key, value in meta["layout"].items()
-        }
         own = tuple(ExpectationSettings(**each) for each in meta["row_expectations"])
-        return cls(Layout(**layout), meta["bounds"], suite["expectations"], own)
+        return cls(Layout.from_json(meta["layout"]), meta["bounds"], suite["expectations"], own)
 
 
 def _rules() -> list[Any]:
@@ -102,6 +104,7 @@ def _rules() -> list[Any]:
         never("filled_by_code"),
         never("holds_code", "warning"),
         ordered("often_missing", "missing_share", "greatest_missing_share", "warning"),
+        ordered("unknown_levels", "unknown_share", "greatest_unknown_share", "warning"),
         ordered("too_low", "plausible_low", "low", "warning"),
         ordered("too_high", "high", "plausible_high", "warning"),
     ]

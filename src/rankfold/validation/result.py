@@ -5,7 +5,8 @@ from typing import Any
 
 from rankfold.errors import DataError
 
-_SHOWN = 12
+SHOWN = 12
+"""Problems in a message: as many as fit on a screen beside the advice."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Result:
     """Read, including any that were quarantined."""
     problems: tuple[Problem, ...]
     quarantined: int = 0
+    dead_sensors: tuple[str, ...] = ()
+    """Columns of the model that gave no numbers, and that the batch was scored without."""
 
     @property
     def passed(self) -> bool:
@@ -41,13 +44,13 @@ class Result:
             return ""
         rows = [("column", "problem", "count", "first row")] + [
             (_printable(each.column), each.problem, _number(each.count), _number(each.first_row))
-            for each in problems[:_SHOWN]
+            for each in problems[:SHOWN]
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["{:<{}}  {:<{}}  {:>{}}  {:>{}}".format(*_paired(row, widths)) for row in rows]
-        if len(problems) > _SHOWN:
-            lines.append(f"... and {len(problems) - _SHOWN:,} more")
-        advice = dict.fromkeys(each.advice for each in problems[:_SHOWN] if each.advice)
+        if len(problems) > SHOWN:
+            lines.append(f"... and {len(problems) - SHOWN:,} more")
+        advice = dict.fromkeys(each.advice for each in problems[:SHOWN] if each.advice)
         return "\n".join([*map(str.rstrip, lines), *advice])
 
     def to_dict(self) -> dict[str, Any]:

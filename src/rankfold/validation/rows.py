@@ -1,6 +1,6 @@
 """The user's own expectations, which are about the table's rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -13,13 +13,12 @@ from great_expectations.expectations.registry import list_registered_expectation
 
 from rankfold.config.validation import ExpectationSettings
 from rankfold.core.model.cells import Array, dense
+from rankfold.core.model.inputs import names
 from rankfold.errors import ConfigError
-from rankfold.tables import names
-from rankfold.tables.blocks import as_type
 from rankfold.tables.dataset import Dataset
-from rankfold.tables.inference import numerals
 from rankfold.validation import runner
 from rankfold.validation.result import Problem
+from rankfold.validation.types import Compared, comparable, compared_as, typed
 
 _COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
 
@@ -31,13 +30,20 @@ class Failure:
     """The positions of the rows at fault. Empty if the expectation is about the whole."""
 
 
-def row_failures(dataset: Dataset, wanted: Sequence[ExpectationSettings]) -> list[Failure]:
+def row_failures(
+    dataset: Dataset, wanted: Sequence[ExpectationSettings], excused: Collection[str] = ()
+) -> list[Failure]:
+    """An expectation about one of the `excused` columns holds where that has no values."""
     if not wanted:
         return []
     present = [name for name in (*dataset.features, *dataset.carried) if name not in dataset.absent]
-    failures, expectations = [], []
+    dead = [name for name in excused if name not in dataset.carried]
+    failures = []
+    groups: dict[Compared, list[ExpectationSettings]] = {}
     for settings in wanted:
-        expectation = _build(settings, present)
+        _build(settings, present)
+        if set(_columns_of(settings.kwargs, [*{*present, *dead}])).intersection(dead):
+            continue
         if absent := [
             name for name in _columns_of(settings.kwargs, present) if name not in present
         ]:
@@ -48,9 +54,13 @@ def row_failures(dataset: Dataset, wanted: Sequence[ExpectationSettings]) -> lis
                 Failure(Problem(absent[0], problem, None, None, rejects, advice), np.empty(0, int))
             )
         else:
-            expectations.append(expectation)
-    if expectations:
-        results = runner.run(expectations, _frame(dataset, present, wanted))
+            groups.setdefault(compared_as(settings), []).append(settings)
+    for compared, group in groups.items():
+        frame, misfits = _frame(dataset, present, group, compared)
+        failures += [
+            _misfit(name, rows, compared, group, present) for name, rows in misfits.items()
+        ]
+        results = runner.run([_build(each, present) for each in group], frame)
         failures += [_failure(result, present) for result in results]
     return failures
 
@@ -75,7 +85,7 @@ def _build(settings: ExpectationSettings, present: Sequence[str]) -> Any:
         close = get_close_matches(settings.type, known, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""
         raise ConfigError(f"validation.expectations: there is no {settings.type}.{hint}")
-    kwargs = _respelled(settings.kwargs, present)
+    kwargs = comparable(_respelled(settings.kwargs, present))
     try:
         config = ExpectationConfiguration(
             settings.type, kwargs, severity=FailureSeverity(settings.severity)
@@ -87,27 +97,52 @@ def _build(settings: ExpectationSettings, present: Sequence[str]) -> Any:
 
 
 def _frame(
-    dataset: Dataset, present: Sequence[str], wanted: Sequence[ExpectationSettings]
-) -> pd.DataFrame:
-    """Only the columns that the expectations name, but whole: uniqueness has no partial answer."""
-    named = {name for each in wanted for name in _columns_of(each.kwargs, present)}
+    dataset: Dataset,
+    present: Sequence[str],
+    wanted: Sequence[ExpectationSettings],
+    compared: Compared,
+) -> tuple[pd.DataFrame, dict[str, Array]]:
+    """Only the columns that the expectations name, but whole: uniqueness has no partial answer.
+
+    Also the rows, for each column, whose cell is not of the column's type.
+    """
+    subjects = {name for each in wanted for name in _columns_of(each.kwargs, present)}
     conditions = " ".join(str(each.kwargs.get("row_condition", "")) for each in wanted)
-    named = {name for name in present if name in named or name in conditions}
-    numbers = [name for name in dataset.features if name in named]
+    named = {name for name in present if name in subjects or name in conditions}
+    numbers = [
+        name for name in dataset.features if name in named and name not in dataset.inputs.levels
+    ]
     columns: dict[str, Any] = {}
+    misfits = {}
     if numbers:
         blocks = (block for part in dataset.parts for block in part.read(numbers, ()))
         # Copied, since a view would keep all of its block's columns in memory.
         values = np.concatenate([dense(block.values).copy() for block in blocks])
         columns |= zip(numbers, np.where(np.isinf(values), np.nan, values).T, strict=True)
-    for name in named.intersection(dataset.carried):
-        cells = as_type(dataset.column(name), dataset.output_types[name]).to_pandas()
-        is_text = numerals.is_text(dataset.output_types[name])
-        columns[name] = cells.mask(cells.str.strip() == "") if is_text else cells
+    for name in sorted(named.difference(numbers)):
+        columns[name], rows = typed(
+            dataset, name, compared if name in subjects else Compared.AS_TRAINED
+        )
+        if len(rows) and name in subjects:
+            misfits[name] = rows
     if any(each.type.startswith("expect_table_column") for each in wanted):
         placeholder = pd.arrays.SparseArray(np.full(dataset.rows, np.nan))
         columns = {name: columns.get(name, placeholder) for name in dataset.columns}
-    return pd.DataFrame(columns, index=pd.RangeIndex(dataset.rows))
+    return pd.DataFrame(columns, index=pd.RangeIndex(dataset.rows)), misfits
+
+
+def _misfit(
+    name: str,
+    rows: Array,
+    compared: Compared,
+    group: Sequence[ExpectationSettings],
+    present: Sequence[str],
+) -> Failure:
+    about = [each for each in group if name in _columns_of(each.kwargs, present)]
+    rejects = any(each.severity == "critical" for each in about)
+    kind = "date" if compared is Compared.AS_TIMES else "number"
+    problem = f"is no {kind}, which {about[0].type} needs"
+    return Failure(Problem(name, problem, len(rows), int(rows[0]) + 1, rejects), rows)
 
 
 def _failure(result: Any, present: Sequence[str]) -> Failure:
