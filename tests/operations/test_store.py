@@ -1,16 +1,26 @@
-"""A store that is moved, copied, full, out of reach, or from another release."""
+"""A store that is moved, copied, tidied, full, out of reach, or from another release."""
 
+import errno
 import os
 import resource
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
+import mlflow
+import pandas as pd
 import pytest
+from mlflow.cli import gc
 
 from rankfold.config.names import Reference
 from rankfold.registry import versions
+from rankfold.registry.features import load_features
+from rankfold.registry.store import client, tracking_uri
+from rankfold.tasks import publish
 from support import factor_table, finish, free_port, saved, start
+
+RELEASED = Path(__file__).parents[1] / "registry" / "released_project.tar.xz"
 
 
 def contents(folder):
@@ -36,11 +46,89 @@ def test_a_copy_leaves_the_original_alone_and_a_moved_project_works(rankfold, pr
     assert not copy.exists()
 
 
+def test_a_store_of_the_first_release_lists_scores_updates_and_rolls_back(rankfold, project):
+    """Versions 1 (trained) and 2 (updated), promoted in the order 1, 2, 1, 2, and one batch."""
+    shutil.unpack_archive(RELEASED, project, filter="data")
+    listed = rankfold("models", "--json").json
+    assert [(each["rows"], each["aliases"]) for each in listed] == [(400, []), (800, ["champion"])]
+    then = load_features("plant", "batch.csv")
+    rankfold("score", "batch.csv", "-o", "now.parquet", "--model", "plant")
+    numbers = ["pc1", "pc2", "t2", "q", "distance", "alarm"]
+    pd.testing.assert_frame_equal(pd.read_parquet("now.parquet")[numbers], then[numbers], atol=1e-9)
+    rankfold("export", "--to", "exported")
+    served = mlflow.pyfunc.load_model("exported").predict(pd.read_csv("batch.csv"))
+    pd.testing.assert_frame_equal(served, then[["pc1", "pc2"]], atol=1e-9)
+
+    assert "count twice" in rankfold("update", "second.csv", "--model", "plant", status=2).err
+    updated = rankfold("update", "third.csv", "--model", "plant", "--json").json
+    assert (updated["version"], updated["rows"], updated["promoted"]) == (3, 1200, True)
+    assert client().get_run(updated["run_id"]).data.params["fit.scaling"] == "standard"
+    for expected in (2, 1):
+        rankfold("rollback")
+        assert versions.aliases("plant") == {"champion": expected}
+    assert "none to go back to" in rankfold("rollback", status=2).err
+
+
+def test_tidying_up_in_mlflow_blocks_nothing_and_lets_nothing_through(
+    rankfold, project, monkeypatch
+):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
+    shutil.unpack_archive(RELEASED, project, filter="data")
+    train = [
+        "train",
+        "first.csv",
+        "--missing=-200",
+        "--scaling=standard",
+        "--model=plant",
+        "--json",
+    ]
+    score = ["score", "batch.csv", "-o", "now.csv", "--model", "plant"]
+
+    def tidy_up(number):
+        client().delete_run(versions.resolve(Reference("plant", version=number)).run_id)
+        gc.main(["--backend-store-uri", tracking_uri()], standalone_mode=False)
+
+    tidy_up(2)  # The first release kept a version's files only with its run.
+    assert "rankfold rollback plant" in rankfold(*score, status=1).err
+    assert "champion was deleted" in rankfold(*train).json["promotion_reason"]
+    rankfold("promote")
+    assert "have been deleted" in rankfold("promote", "plant/2", status=2).err
+    tidy_up(3)
+    client().delete_experiment(client().get_experiment_by_name("plant").experiment_id)
+    assert "Restored the deleted MLflow experiment" in rankfold(*score).err
+
+    client().delete_model_version("plant", "3")
+    assert "has no champion" in rankfold(*score, status=2).err
+    assert not rankfold(*train).json["promoted"]
+    assert "plant/1 is the champion again" in rankfold("rollback").err
+
+
+def test_a_command_that_fails_late_changed_nothing_or_says_what(rankfold, project, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    train = ["train", saved(factor_table(), "table.csv")]
+    score = ["score", "table.csv", "-o", "scored.csv"]
+    rankfold(*train)
+    (project / "scored.csv").write_text("yesterday's")
+    with monkeypatch.context() as patch:
+        patch.setattr(publish, "create_markdown_artifact", full)
+        assert "it registered rankfold/2." in rankfold(*train, status=1).err
+        assert "Before it stopped" not in rankfold(*score, status=1).err
+    assert versions.aliases("rankfold") == {"champion": 1}
+    assert (project / "scored.csv").read_text() == "yesterday's"
+
+    with monkeypatch.context() as patch:
+        patch.setattr(client(), "set_terminated", lambda _, failure=None: failure or full())
+        assert "rankfold/3, and made that the champion." in rankfold(*train, status=1).err
+        assert "it wrote scored.csv." in rankfold(*score, status=1).err
+
+
 def test_a_newer_format_is_refused_by_name(rankfold):
     rankfold("train", saved(factor_table(), "table.csv"))
-    versions.tag(versions.resolve(Reference("rankfold")), format=2, rankfold_version="9.0")
+    versions.tag(versions.resolve(Reference("rankfold")), format=99, rankfold_version="9.0")
     refusal = rankfold("score", "table.csv", "-o", "scored.csv", status=1).err
-    assert "rankfold/1 is in model format 2, from Rankfold 9.0" in refusal
+    assert "rankfold/1 is in model format 99, from Rankfold 9.0" in refusal
 
 
 @pytest.mark.parametrize(

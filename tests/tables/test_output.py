@@ -105,6 +105,7 @@ def test_every_destination_is_checked_before_any_is_written(tmp_path, monkeypatc
         ("loop.csv", {}, "symbolic links"),
         ("in.csv/out.csv", {}, "Not a directory"),
         ("sqlite:///out.db", {}, "--table"),
+        ("sqlite://", {"scoring": {"table": "scores"}}, "in memory"),
         ("https://me:hunter2@127.0.0.1/out.csv", {}, "an object at"),
         ("s3://bucket/folder", {}, "end it in"),
     ]:

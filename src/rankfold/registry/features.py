@@ -10,6 +10,7 @@ from rankfold.config.names import Reference
 from rankfold.errors import ConfigError
 from rankfold.registry import versions
 from rankfold.registry.runs import Run, download, finished_runs, search_key
+from rankfold.registry.store import client, store_errors
 
 _FOLDER = "features"
 
@@ -34,8 +35,19 @@ def load_features(model: str, batch: str) -> Any:
         recent = [run.tags["batch"] for run in finished_runs(reference.name, 5, kind="score")]
         hint = f"The latest batches are: {', '.join(recent)}." if recent else "It has scored none."
         raise ConfigError(f"MLflow has no features of batch {batch!r} from {model}. {hint}")
+    return features_of(runs[0].id)
+
+
+def features_of(run_id: str) -> Any:
+    """The scored rows of one run, as a DataFrame."""
+    with store_errors():
+        if "features" not in client().get_run(run_id).data.tags:
+            raise ConfigError(
+                "MLflow has no copy of these rows: scoring.log_features was off, or the run has "
+                "been pruned. Read them from the output."
+            )
     with TemporaryDirectory() as folder:
-        return _read(next(download(runs[0].id, _FOLDER, Path(folder)).iterdir()))
+        return _read(next(download(run_id, _FOLDER, Path(folder)).iterdir()))
 
 
 def _read(file: Path) -> Any:

@@ -1,6 +1,7 @@
 """Where results may be written. Light to import."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
@@ -47,6 +48,8 @@ def check_destinations(data: Source, output: Path | Source | None, settings: Set
     if isinstance(output, Source) and is_database(output.root):
         if not settings.scoring.table:
             raise ConfigError(f"{output} is a database: name the table to write with --table.")
+        if re.fullmatch(r"sqlite[+\w]*:///?(:memory:)?", output.root):
+            raise ConfigError(f"{output} is a database in memory. Name a file: sqlite:///FILE.")
     elif output and settings.scoring.table:
         raise ConfigError(f"--table names a table in a database, and {output} is no database URL.")
     elif isinstance(output, Source):
