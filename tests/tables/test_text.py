@@ -79,6 +79,11 @@ def test_each_form_reads_as_the_clean_file(read, form):
         ("똠방 압력", "cp949"),
         ("Größe", "cp1252"),
         ("온도", "cp949"),
+        ("T1 [°C] T2 [°C] µS/cm", "cp1252"),
+        ("温度 压力", "gbk"),
+        ("溫度 壓力", "big5"),
+        ("気温 降水量", "cp932"),
+        ("Давление", "cp1251"),
     ],
 )
 def test_encodings(read, name, encoding):
@@ -179,7 +184,7 @@ BROKEN = {
     "header only": (b"site,temp,flow\n", "no rows"),
     "binary": (np.random.default_rng(0).bytes(4000), "not text"),
     "cut short": (CLEAN[:-9].encode(), "cut short"),
-    "footnote": (f"{CLEAN}Source: the lab\n".encode(), "footnote"),
+    "remark among the rows": (f"{CLEAN}Pump changed\n{ROWS}".encode(), "Line 6 has 1 field "),
     "open quote": (b'x,y,note\n1.5,2,a\n2.5,1,b\n4,3,c\n7,1,d\n3,4,"e\n5,6,f\n', "never closed"),
     "commas or blanks": (b"-570,69 1,75\n980,15 0,51\n1073,07 -1,56\n", "input.delimiter"),
     "all text": (b"a,b\nx,y\nz,w\n", "no column of numbers"),

@@ -1,21 +1,54 @@
-"""What a row of the table looks like."""
+"""What a row of the table looks like, and so which rows are data.
+
+A row is reduced to its shape, with one letter for each cell. The table's form is the shape that
+holds most of the numbers. In doubt a row is data, since validation then reports it.
+"""
 
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+from typing import Self
 
+import numpy as np
+
+from rankfold.tables import limits
 from rankfold.tables.inference import numerals
 
+Row = Sequence[str]
+"""Cells without their outer blanks."""
+
 STATUS = re.compile(
-    r"bad|err|fail|fault|invalid|no data|no sample|shutdown|i/o|calib|calc fail|comm fail"
-    r"|scan off|intf shut|not connect|pt created|configure|out of serv|(over|under) range",
+    r"(bad|err|error|fail|failed|fault|invalid|no data|no sample|shutdown|i/o|calib[a-z]*"
+    r"|(calc|comm) fail[a-z]*|scan off|intf shut|not connect[a-z]*|pt created|configure"
+    r"|out of serv[a-z]*|(over|under) range)\b",
     re.IGNORECASE,
 )
 """What instruments and historians write in place of a value."""
 _NUMBER = re.compile(
-    r"[^\w#]*(\d+([\s,.'\u2019]\d{3}|,\d\d(?=,))*([.,]\d*)?([eEdD][+-]?\d+)?|[iI]nf)\W*"
+    r"(?:[^\w#.,]|(?<![.,])[.,](?=\d))*+"
+    r"(?:\d++(?:[\s,.'\u2019]\d{3}(?!\d)|,\d\d(?=,\d))*+(?:[.,]\d*+)?(?:[eEdD][+-]?\d+)?|[iI]nf)\W*+"
 )
 _DATE = re.compile(rf"{numerals.DATE_OR_TIME.pattern}|\d{{8}}T\d")
 _GAPS = frozenset(word.lower() for word in numerals.GAPS)
+_COMMENT = re.compile(r"[#!%](?!\d)")
+_RULE = re.compile(r"[-=_*]{2,}")
+_SUMMARY = re.compile(
+    r"((grand|column|overall) )?(totals?|sum|average|avg|mean|median|min(imum)?|max(imum)?|count"
+    r"|rows|std|sd|stdev|(std\.?|standard) dev(iation)?|summe|gesamt|mittelwert|moyenne|totale"
+    r"|promedio|итого|合计|合計|总计|平均|합계|평균)\b\.?",
+    re.IGNORECASE,
+)
+_ALSO_NAMES = ("max", "min")
+"""Among names, one of these is a summary only beside another."""
+_MOST_SUMMARIES = 12
+"""More rows of numbers than this are no summary, whatever their labels."""
+_CORE = (0.5, 0.85)
+"""The stretch of the numbers that shows the form: well clear of both preamble and summaries."""
+_LONE_NUMBER = 0.9
+"""Taken off each row's count, since a line such as "Rows,40" has one number too."""
 
 
 def kind_of(cell: str, gaps: Collection[str] = ()) -> str:
@@ -27,3 +60,156 @@ def kind_of(cell: str, gaps: Collection[str] = ()) -> str:
     if cell.lower() in _GAPS or cell.lower() in gaps:
         return "g"
     return "d" if _DATE.match(cell) else "w"
+
+
+def _pattern(label: str) -> str:
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", label))
+
+
+def _is_marked(row: Row) -> bool:
+    return bool(row and _COMMENT.match(row[0]) and row[0].lower() not in _GAPS)
+
+
+@dataclass(frozen=True)
+class Form:
+    kinds: str
+    """What each column usually holds."""
+    usual: int
+    """How many numbers a row usually has."""
+    words: Counter[tuple[int, str]]
+    """Those seen in rows with numbers, each with its column."""
+    gaps: frozenset[str]
+
+    @classmethod
+    def of(cls, rows: Iterable[Row], missing_values: Iterable[str]) -> Self:
+        gaps = frozenset(word.lower() for word in missing_values)
+        rows = [row for row in rows if any(row)]
+        limits.check_columns(min(map(len, rows), default=0))
+        shaped = [(row, "".join([kind_of(cell, gaps) for cell in row])) for row in rows]
+        numbered = [(row, shape) for row, shape in shaped if "n" in shape]
+        shaped = [each for each in numbered if not _is_marked(each[0])] or numbered or shaped
+        weights = np.array([max(shape.count("n"), 1) - _LONE_NUMBER for _, shape in shaped])
+        widths = np.array([len(shape) for _, shape in shaped], int)
+        width = int(np.bincount(widths, weights, 1).argmax())
+        limits.check_columns(width)
+        if not width:
+            return cls("", 0, Counter(), gaps)
+        shaped = [each for each in shaped if len(each[0]) == width]
+        reached = np.cumsum(weights[widths == width])
+        low, high = np.searchsorted(reached, np.multiply(_CORE, reached[-1]) * (1 + 1e-9), "right")
+        core = [shape for _, shape in shaped[low : high + 1]]
+        kinds = "".join(
+            max(" ndw", key=lambda kind: kind != " " and column.count(kind))
+            for column in zip(*core, strict=True)
+        )
+        words = Counter(
+            (column, row[column])
+            for row, shape in shaped
+            if any(kind == "n" and cell != "1" for kind, cell in zip(shape, row, strict=True))
+            for column in (found.start() for found in re.finditer("w", shape))
+        )
+        return cls(kinds, int(np.median([shape.count("n") for shape in core])), words, gaps)
+
+    @property
+    def width(self) -> int:
+        return len(self.kinds)
+
+    @cached_property
+    def numeric(self) -> list[int]:
+        return [column for column, kind in enumerate(self.kinds) if kind == "n"]
+
+    @cached_property
+    def used(self) -> list[int]:
+        return [column for column, kind in enumerate(self.kinds) if kind != " "]
+
+    @cached_property
+    def _labels(self) -> set[str]:
+        """The patterns of the words in the first column."""
+        return {_pattern(word) for column, word in self.words if column == 0}
+
+    def shape(self, row: Row) -> str:
+        return "".join([kind_of(cell, self.gaps) for cell in row])
+
+    def measures(self, row: Row) -> str:
+        """The shape of the cells where the table has numbers. Any of a ragged row's may be."""
+        shape = self.shape(row)
+        if len(row) != self.width:
+            return shape[self.kinds[:1] != "n" :]
+        return "".join([shape[column] for column in self.numeric])
+
+    def is_full(self, row: Row) -> bool:
+        """Whether it has about as many numbers as the others."""
+        return 2 * self.shape(row).count("n") >= max(1, self.usual)
+
+    def is_typical(self, row: Row) -> bool:
+        if len(row) != self.width or not self.is_full(row) or self._is_foreign(row):
+            return False
+        measures = self.measures(row)
+        wordy = measures.count("w") + measures.count("d") > measures.count("n")
+        return not wordy and (self.kinds[0] == "w" or kind_of(row[0], self.gaps) != "w")
+
+    def is_dated(self, row: Row) -> bool:
+        return any(a == b == "d" for a, b in zip(self.kinds, self.shape(row), strict=False))
+
+    def is_comment(self, row: Row) -> bool:
+        return _is_marked(row) and not (
+            len(row) == self.width and _pattern(row[0]) in self._labels and self.is_full(row)
+        )
+
+    def is_data(self, row: Row, below: bool = False) -> bool:
+        """Below the table there are no units, so a row of words is more likely data."""
+        if not any(row) or all(_RULE.fullmatch(cell) for cell in row if cell):
+            return False
+        if not self.numeric:
+            return len(row) == self.width or len(row) > 1
+        if self._is_foreign(row):
+            return False
+        measures, fits = self.measures(row), len(row) == self.width
+        numbers, words = measures.count("n"), measures.count("w") + measures.count("d")
+        label = kind_of(row[0], self.gaps)
+        if self.is_dated(row) or (not fits and row[0][:1].isdigit() and len(row[0].split()) == 1):
+            return True
+        cells = [(column, row[column]) for column in self.numeric] if fits else []
+        if any(STATUS.match(cell) or self.words[at, cell] > numbers for at, cell in cells):
+            return True
+        if numbers > (words > 0) * row.count("1"):  # Among words, 1 is the unit of a ratio.
+            worded = self.kinds[0] == "n" and label == "w"
+            return not (worded and (words > numbers or not self.is_full(row))) and (
+                fits or words <= numbers
+            )
+        if not fits:
+            return False
+        is_sample = self.kinds[0] == "w" and (
+            (0, row[0]) in self.words or bool(re.fullmatch(r"\S*\d", row[0]))
+        )
+        alike = self.kinds[0] == "w" and _pattern(row[0]) in self._labels
+        if not words:
+            return is_sample or alike or "g" in measures or (self.kinds[0] != "w" and label != "w")
+        if 2 * (words + measures.count("g")) < len(measures):
+            return is_sample or alike
+        return is_sample or (below and (alike or (self.kinds[0] == "n" and words > 1)))
+
+    def margin(self, rows: Iterable[Row], below: bool = False) -> int:
+        """How many of these rows, taken from the outside in, are not the table's."""
+        outside = list(takewhile(lambda row: not self.is_data(row, below), rows))
+        full = [
+            position
+            for position, row in enumerate(outside)
+            if len(row) == self.width and self.is_full(row) and not self.is_comment(row)
+        ]
+        labels = [next(filter(None, outside[position])).lower() for position in full]
+        is_name = len(labels) == 1 and labels[0] in _ALSO_NAMES and "a" in self._labels
+        is_group = len(set(labels)) < len(labels) or len(labels) > _MOST_SUMMARIES
+        return full[0] if is_name or is_group else len(outside)
+
+    def _is_foreign(self, row: Row) -> bool:
+        """Whether its first word makes it a comment, a summary or a row of codes."""
+        if self.is_comment(row):
+            return True
+        column, label = next((each for each in enumerate(row) if each[1]), (0, ""))
+        if kind_of(label, self.gaps) != "w" or self.words[column, label] > 1:
+            return False
+        usual = self.kinds[column : column + 1]
+        # "Total cholesterol" may be one of the labels, but not one of the numbers.
+        is_summary = (_SUMMARY.fullmatch if usual == "w" else _SUMMARY.match)(label)
+        return bool(is_summary) or label.endswith(":") or (usual == "d" and column == 0)

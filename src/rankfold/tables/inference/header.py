@@ -1,238 +1,254 @@
-"""Where the column names are, among the first rows of a text file or a sheet."""
+"""Where the table starts, and what its columns are called, from the first rows of a file."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from rankfold.config.input import InputSettings
-from rankfold.core.model.cells import Array
 from rankfold.errors import DataError
-from rankfold.tables import limits, names
+from rankfold.tables import names
 from rankfold.tables.inference import numerals
+from rankfold.tables.inference.extent import Extent, masked
+from rankfold.tables.inference.form import Form, Row
 
-Rows = Sequence[Sequence[str]]
-_RULE = re.compile(r"[-=_]+")
-_STATUS = re.compile(
-    r"(bad|err|fail|fault|off\b|invalid|no data|shutdown|i/o|calib)", re.IGNORECASE
-)
-_DIGIT = re.compile(r"\d")
+_MOST_SECTIONS = 8
+"""That are compared, each at the cost of a pass over the first rows."""
+_MOST_LEVELS = 3
+"""Rows that may be joined into names: two of groups, and the names themselves."""
+_STACK = 4
+"""Names come above their units, but below a stack of more rows than this."""
+_OPTIONAL = re.compile(r"(comment|note|remark)s?", re.IGNORECASE)
+"""A last column that LabVIEW and others name, but leave off the rows that have none."""
+_APART = 3
+"""A name that is a number lies this many of its column's ranges outside it; data hardly ever."""
 
 
 @dataclass(frozen=True)
 class Header:
     names: list[str]
-    first_data_row: int
-    notes: tuple[str, ...] = ()
+    named: range
+    """The positions of the rows that hold the names."""
+    start: int
+    """The position of the first row of data."""
+    extent: Extent
 
 
-@dataclass(frozen=True)
-class _Grid:
-    """The first rows, padded or cut to one width."""
-
-    rows: Rows
-    cells: list[list[str]]
-    values: Array
-    filled: Array
-    numeric: Array
-    """The columns that hold mostly numbers, lower down."""
-
-    @classmethod
-    def of(cls, rows: Rows, gaps: Sequence[str]) -> "_Grid":
-        used = [index for index, row in enumerate(rows) if any(map(str.strip, row))]
-        if not used:
-            raise DataError("It is empty.")
-        used = [index for index in used if not rows[index][0].startswith("# ")] or used
-        lower = used[len(used) // 2 :]
-        width = Counter(len(rows[index]) for index in lower).most_common(1)[0][0]
-        limits.check_columns(width)
-        cells = [[*map(str.strip, row[:width]), *[""] * (width - len(row))] for row in rows]
-        flat = pa.array([cell for row in cells for cell in row], pa.string())
-        values = numerals.parse(flat, gaps=gaps).reshape(-1, width)
-        filled = np.array([[*map(bool, row)] for row in cells])
-        numeric = np.isfinite(values[lower]).sum(axis=0) > np.isinf(values[lower]).sum(axis=0)
-        return cls(rows, cells, values, filled, numeric)
-
-    @property
-    def width(self) -> int:
-        return len(self.numeric)
-
-    def numbers(self, row: int) -> int:
-        return int(np.isfinite(self.values[row, self.numeric]).sum())
-
-    def words(self, row: int) -> int:
-        """Cells of text where the rows below have numbers."""
-        return int(np.isinf(self.values[row, self.numeric]).sum())
-
-    def variety(self, row: int) -> int:
-        return len({*map(str.strip, self.rows[row])} - {""})
+def find_header(
+    rows: Sequence[Row], settings: InputSettings, known: Sequence[str], start: int | None
+) -> Header:
+    """That of the longest section. `known` are a model's names, and `start` is the user's word."""
+    if not any(map(any, rows)):
+        raise DataError("It is empty.")
+    keys = {names.key(name) for name in known if not names.is_unnamed(name)}
+    stated = (start, settings.skip_rows, settings.header_rows, settings.last_line) != (None,) * 4
+    sections, top = [], 0
+    while len(sections) < _MOST_SECTIONS:
+        header = _header_from(top, rows, settings, keys, start)
+        body = rows[header.start :]
+        doubtful = (at for at, row in enumerate(body) if not any(row))
+        _, length, further = header.extent.sort_out(body, doubtful, final=False)
+        sections.append((length, header))
+        top = header.start + length
+        if stated or not further or not length or len(rows) - top <= length:
+            break
+    length, header = max(sections, key=lambda each: each[0])
+    if further or len(sections) > 1:  # The other sections may have blurred its form.
+        form = Form.of(rows[header.start : header.start + length], settings.missing_values)
+        if form.width == header.extent.form.width:
+            return replace(header, extent=replace(header.extent, form=form))
+    return header
 
 
-def find_header(rows: Rows, settings: InputSettings, known: Sequence[str] = ()) -> Header:
-    """`known` are the features of the model, if the rows are a batch for one."""
-    skipped = settings.skip_rows or 0
-    grid = _Grid.of(rows[skipped:], settings.missing_values)
-    if settings.header_rows is None:
-        named, start = _search(grid, known)
+def _header_from(
+    top: int, rows: Sequence[Row], settings: InputSettings, keys: set[str], start: int | None
+) -> Header:
+    filled = [at for at in range(top, start or len(rows)) if any(rows[at])]
+    if settings.header_rows is not None:
+        count = settings.header_rows
+        chosen = (
+            filled[:count] if start is None or settings.skip_rows else filled[len(filled) - count :]
+        )
+        named = range(chosen[0], chosen[-1] + 1) if chosen else range(top, top)
+        form = Form.of(rows[start or named.stop :] or rows, settings.missing_values)
+        start = named.stop if start is None else start
     else:
-        used = np.flatnonzero(grid.filled.any(axis=1)).tolist()
-        named = used[: settings.header_rows]
-        start = named[-1] + 1 if named else 0
-    notes = [
-        f"Row {skipped + row + 1} was taken for a title or for units, not for data: "
-        f"{' '.join(' '.join(grid.rows[row][:20]).split())[:60]!r}."
-        for row in range(start)
-        if row not in named and grid.filled[row].any()
-    ]
-    if not named:
-        notes.append("No header was found, so the columns are named column_1, column_2, ...")
-    return Header(_names(grid, named, start), skipped + start, tuple(notes))
+        worded = (at for at in filled if keys and 2 * _shared(rows[at], keys) > len(keys))
+        expected = next(worded, None)
+        lower = start if start is not None else top if expected is None else expected + 1
+        form = Form.of(
+            rows[lower:] if any(map(any, rows[lower:])) else rows, settings.missing_values
+        )
+        typical = (at for at in range(lower, len(rows)) if form.is_typical(rows[at]))
+        first = next(typical, len(rows)) if start is None else start
+        named = _named_rows(rows, range(top, first), form, keys, expected, start is None)
+        if start is None:
+            start = named.stop if named else _below_titles(rows, range(top, first), form)
+            start += len(named) > 1 and _names_the_index(rows, named)
+            start += form.margin(rows[start:first])
+    header = rows[named[0]] if named else ()
+    above = frozenset(map(masked, rows[top:start]))
+    extent = Extent(form, header, above, settings.last_line is not None)
+    return Header(_names(rows, named, start, form), named, start, extent)
 
 
-def _search(grid: _Grid, known: Sequence[str]) -> tuple[list[int], int]:
-    """The rows that hold names, and the first row of data."""
-    first = _first_full_row(grid)
-    keys = {*map(names.key, known)}
-    for row in range(min(first + 1, len(grid.rows))):
-        if 2 * len(keys & {*map(names.key, grid.rows[row])}) > len(keys) > 0:
-            return [row], _after_units(grid, row)
-    above = [row for row in range(first) if _could_name_columns(grid, row)]
-    if first < len(grid.rows) and _is_header_of_numbers(grid, first, bool(above)):
-        above.append(first)
-    if not above:
-        data = (row for row in range(first) if grid.variety(row) > 1 or _is_dated(grid, row))
-        return [], next(data, first)
-    best = max(above, key=lambda row: (grid.variety(row), grid.filled[row].sum()))
-    start = _after_units(grid, best)
-    if grid.variety(best) < grid.filled[best].sum():  # Names such as min, max, min, max.
-        if best and grid.variety(best - 1) > 1:
-            return [best - 1, best], start
-        if start > best + 1 and 2 * grid.variety(best) <= grid.filled[best].sum():
-            return [best, best + 1], start
-    return [best], start
+def _shared(row: Row, keys: Collection[str]) -> int:
+    return len({*map(names.key, row)}.intersection(keys)) if keys else 0
 
 
-def _first_full_row(grid: _Grid) -> int:
-    """The first row with about as many numbers as those lower down."""
-    count = len(grid.rows)
-    if not grid.numeric.any():
-        return count
-    numbers = np.isfinite(grid.values[:, grid.numeric]).sum(axis=1)
-    filled = grid.filled.sum(axis=1)
-    typical = np.flatnonzero(numbers)[np.count_nonzero(numbers) // 2 :]
-    # An export's details, such as "Rows: 40", have a number too, but only two cells.
-    enough = min(3, np.median(filled[typical]))
-    return int(np.argmax((2 * numbers >= np.median(numbers[typical])) & (filled >= enough)))
+def _named_rows(
+    rows: Sequence[Row], above: range, form: Form, keys: set[str], expected: int | None, guess: bool
+) -> range:
+    """The row, or the few rows together, that tell most of the columns apart."""
+    rivals = [at for at in above if _could_name(rows[at], form, at == above[-1])]
+    if expected is not None or not form.numeric:
+        rivals = rivals[:1] if expected is None else [expected]
+    else:
+        for at in range(max(above.start, above.stop - 1), min(len(rows), above.stop + guess)):
+            if form.is_full(rows[at]) and _is_header_of_numbers(rows[at:], form, rivals):
+                return range(at, at + 1)
+    if not rivals:
+        return range(above.start, above.start)
+    # A blank line, a title or a line of numbers parts the preamble from the header.
+    breaks = [at for at in above if len({*rows[at], ""}) < 3 or form.is_full(rows[at])]
+
+    def merit(span: range) -> tuple[int, ...]:
+        joined = _joined([rows[at] for at in span], form)
+        cells = [joined[column] for column in form.used]
+        return (
+            _shared(joined, keys),
+            len(set(cells)),
+            -len(span),
+            not any(_unmarked(rows[span[-1]], form)[form.width :]),
+            sum(kind in "wd" for kind in form.shape(cells)),
+            not form.is_data(rows[span[-1]]),
+            int(np.searchsorted(breaks, span[-1], "right")),
+            span[0] if len(rivals) > _STACK else -span[0],
+        )
+
+    best = max((range(at, at + 1) for at in rivals), key=merit)[0]
+    near = range(max(above.start, best + 1 - _MOST_LEVELS), min(above.stop, best + _MOST_LEVELS))
+    usable = {at for at in near if at <= best or not form.is_data(rows[at])}
+    usable &= {at for at in near if any(rows[at]) and not any(rows[at][form.width :])} | {best}
+    spans = [range(low, high + 1) for low in near for high in near if low <= best <= high]
+    return max((span for span in spans if usable.issuperset(span)), key=merit)
 
 
-def _could_name_columns(grid: _Grid, row: int) -> bool:
-    in_use = grid.filled[row + 1 :].any(axis=0).sum()
-    wordy = grid.words(row) > grid.numbers(row) or not grid.numeric.any()
-    return bool(
-        wordy and 2 * grid.filled[row].sum() >= in_use and grid.variety(row) >= min(2, in_use)
+def _could_name(row: Row, form: Form, is_nearest: bool) -> bool:
+    cells = _unmarked(row, form)
+    if form.is_comment(row) and len(cells) != form.width:
+        return False
+    measures = form.measures(_joined([row], form))
+    wordy = measures.count("w") + measures.count("d") > measures.count("n") or not form.numeric
+    wide = 2 * sum(map(bool, cells)) >= len(form.used) and len({*cells} - {""}) >= min(
+        2, len(form.used) - (not any(cells[:1]))
+    )
+    return (
+        wordy
+        and wide
+        and not form.is_dated(row)
+        and (is_nearest or not any(cells[form.width + 1 :]))
     )
 
 
-def _is_dated(grid: _Grid, row: int) -> bool:
-    return any(numerals.DATE_OR_TIME.match(cell) for cell in grid.cells[row])
+def _below_titles(rows: Sequence[Row], above: range, form: Form) -> int:
+    def is_title(row: Row) -> bool:
+        lone = len({*row, ""}) < 3 and "w" in form.shape(row) and form.width > 1
+        ragged = len(row) != form.width and ("w" in form.measures(row) or not form.is_full(row))
+        return lone or (ragged and any(row))
+
+    return max((at + 1 for at in above if is_title(rows[at])), default=above.start)
 
 
-def _after_units(grid: _Grid, header: int) -> int:
-    start = header + 1
-    while start < min(header + 3, len(grid.rows)) and _is_units(grid, start):
-        start += 1
-    return start
+def _names_the_index(rows: Sequence[Row], named: range) -> bool:
+    """Under several rows of names, pandas gives the name of the index a line of its own."""
+    below = rows[named.stop] if named.stop < len(rows) else ()
+    return any(below[:1]) and not any(below[1:]) and not rows[named[-1]][0]
 
 
-def _is_units(grid: _Grid, row: int) -> bool:
-    """In doubt a row is data, whose words are then reported instead of being dropped."""
-    cells, values = grid.cells[row], grid.values[row]
-    if all(_RULE.fullmatch(cell) for cell in cells if cell):
-        return True
-    labels = [cells[column] for column in np.flatnonzero(~grid.numeric)]
-    if _is_dated(grid, row) or any(label[-1:].isdigit() for label in labels):
-        return False
-    words = [(column, cells[column]) for column in np.flatnonzero(np.isinf(values))]
-    recurs = any(below[at] == word for below in grid.cells[row + 1 :] for at, word in words)
-    measured = (np.isfinite(values) & (values != 1)).any()  # 1 is the unit of a ratio.
-    dashes = sum(cell == "-" for cell in cells)
-    covers = grid.words(row) and 2 * (grid.words(row) + dashes) >= grid.numeric.sum()
-    return bool(covers and not (recurs or measured or any(map(_STATUS.match, cells))))
-
-
-def _is_header_of_numbers(grid: _Grid, row: int, has_rival: bool) -> bool:
-    """Whether a row that looks like data names the columns: 0, 1, 2, or years, or wavelengths."""
-    own = grid.values[row]
-    columns = np.isfinite(own) & grid.numeric
-    own, body = own[columns], grid.values[row + 1 :, columns]
-    body = np.where(np.isfinite(body), body, np.nan)
-    body = body[~np.isnan(body).all(axis=1)]
+def _is_header_of_numbers(rows: Sequence[Row], form: Form, rivals: Sequence[int]) -> bool:
+    """Whether a first row that looks like data holds names: 0, 1, 2, or years, or wavelengths."""
+    first = _joined(rows[:1], form)
+    lines = [first, *(row for row in rows[1:100] if len(row) == form.width and any(row))]
+    cells = pa.array([row[column] for row in lines for column in form.numeric], pa.string())
+    values = numerals.parse(cells).reshape(len(lines), -1)
+    values = np.where(np.isfinite(values), values, np.nan)[:, np.isfinite(values[0])]
+    own, body = values[0], values[1:][~np.isnan(values[1:]).all(axis=1)]
     if len(own) < 2 or not len(body) or len(set(own)) < len(own):
         return False
     steps, body_steps = np.diff(own), np.diff(body, axis=1)
     ordered = (steps > 0).all() or (steps < 0).all()
+    ordered_alone = ordered and not (np.sign(body_steps) == np.sign(steps)).all(axis=1).any()
     even = np.allclose(steps, steps[0]) and not np.allclose(body_steps[0], body_steps[0, 0])
-    body_ordered = (np.sign(body_steps) == np.sign(steps)).all(axis=1).any()
     low, high = np.fmin.reduce(body), np.fmax.reduce(body)
-    margin = 3 * (high - low)
-    apart = len(body) >= 5 and np.mean((own < low - margin) | (own > high + margin)) > 0.8
+    outside = np.maximum(low - own, own - high) > _APART * (high - low)
+    apart = len(body) >= 5 and outside.mean() > 0.8
     whole = (own == own.round()).all()
     written_apart = whole and np.mean(body % 1 > 0) > 0.5
-    if has_rival:
+    # Each count is where data would show the sign by chance in well under one file of ten.
+    if rivals:
         return bool(even and apart and len(own) >= 5)
-    if _labels_stand_out(grid, row):
-        # Two or three numbers are often in order by chance.
-        return bool(
-            (ordered and len(own) >= 4 and not body_ordered)
-            or apart
-            or written_apart
-            or (even and len(own) >= 3)
-        )
+    if len(rows[0]) == form.width - 1 or _label_stands_out(first, lines[1:], form):
+        in_order = (ordered_alone and len(own) >= 4) or (even and len(own) >= 3)
+        return bool(in_order or apart or written_apart or not form.is_data(rows[0]))
     if even and (len(own) >= 5 or (written_apart and (len(own) >= 3 or own[0] == 0))):
         return True
-    if ordered and (apart or (len(own) >= 10 and not body_ordered)):
+    if (ordered and apart) or (ordered_alone and len(own) >= 10):
         return True
     if (apart and whole) or (even and own[0] == 0 and steps[0] == 1):
         raise DataError(
-            f"Its first row ({', '.join(grid.cells[row][:4])}, ...) could be names or data. "
+            f"Its first row ({', '.join(first[:4])}, ...) could be names or data. "
             "Set input.header_rows to 1 or 0."
         )
     return False
 
 
-def _labels_stand_out(grid: _Grid, row: int) -> bool:
+def _label_stands_out(first: Row, below: Sequence[Row], form: Form) -> bool:
     """Whether a cell is blank or a word, such as "Time", where all below it have digits."""
-    if len(grid.rows[row]) == grid.width - 1:
-        return True
-    for column in np.flatnonzero(~np.isfinite(grid.values[row])):
-        cell = grid.cells[row][column]
-        below = [cells[column] for cells in grid.cells[row + 1 :] if any(cells)]
-        is_label = np.isinf(grid.values[row, column]) or (column == 0 and not cell)
-        if is_label and not _DIGIT.search(cell) and all(map(_DIGIT.search, below)):
-            return True
-    return False
+    shape = form.shape(first)
+    return any(
+        not re.search(r"\d", first[column]) and all(re.search(r"\d", row[column]) for row in below)
+        for column, kind in enumerate(shape)
+        if kind == "w" or (column, kind) == (0, " ")
+    )
 
 
-def _names(grid: _Grid, named: list[int], start: int) -> list[str]:
-    joined = [""] * grid.width
-    for row in named:
-        cells = [grid.cells[row][0].removeprefix("# "), *grid.cells[row][1:]]
-        if grid.rows[row][0] == "#" and len(grid.rows[row]) == grid.width + 1:
-            cells = list(grid.rows[row][1:])  # NumPy writes its header as a comment.
-        elif len(grid.rows[row]) == grid.width - 1 and grid.filled[start:, -1].any():
-            cells = ["", *cells[:-1]]  # R writes no name above its row names.
-        elif any(map(str.strip, grid.rows[row][grid.width :])):
-            raise DataError(
-                f"Its header has {len(grid.rows[row])} fields but its rows have {grid.width}. "
-                "It may be cut short, or need input.delimiter or input.skip_rows."
-            )
+def _unmarked(row: Row, form: Form) -> Row:
+    """NumPy and many weather services write their header as a comment."""
+    if row and row[0] == "#" and len(row) == form.width + 1:
+        return row[1:]
+    return [*(cell.removeprefix("# ").strip() for cell in row[:1]), *row[1:]]
+
+
+def _joined(rows: Sequence[Row], form: Form) -> list[str]:
+    """A name for each column. In all rows but the last, a group reaches to the next one."""
+    joined = [""] * form.width
+    for level, row in enumerate(rows, 1):
+        # R writes no name above its row names.
+        lacks_first = len(row) == form.width - 1 and form.kinds[-1] != " "
+        cells = [*[""] * lacks_first, *_unmarked(row, form), *[""] * form.width]
         group = ""
-        for column, cell in enumerate(cells):
-            group = cell or (group if row != named[-1] else "")
-            joined[column] += f" {group}"
-    if named and not joined[0].strip():
-        joined[0] = names.ROW_NAME
-    return names.distinct(joined)
+        for column, name in enumerate(joined):
+            group = cells[column] or (group if level < len(rows) else "")
+            joined[column] = name if name == group else f"{name} {group}".strip()
+    return joined
+
+
+def _names(rows: Sequence[Row], named: range, start: int, form: Form) -> list[str]:
+    found = _joined([rows[at] for at in named if any(rows[at])], form)
+    for at in named:
+        extra = [cell for cell in _unmarked(rows[at], form)[form.width :] if cell]
+        if len(rows[at]) == form.width + 1 and extra and _OPTIONAL.fullmatch(extra[0]):
+            found[form.width :] = extra
+        elif extra:
+            raise DataError(
+                f"Its header has {len(rows[at])} fields but its rows have {form.width}. It may be "
+                "cut short, or need input.delimiter, or input.skip_rows if that line is a title."
+            )
+    if len(named) > 1 and start > named.stop and _names_the_index(rows, named):
+        found[0] = rows[named.stop][0]
+    if named and not found[0]:
+        found[0] = names.ROW_NAME
+    return names.distinct(found)

@@ -4,17 +4,24 @@ import zipfile
 from collections.abc import Sequence
 from typing import Any
 
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from rankfold.config.input import InputSettings
 from rankfold.errors import ConfigError, DataError
 from rankfold.tables import limits, names
-from rankfold.tables.readers.raw import RawTable
+from rankfold.tables.readers.raw import Leftovers, RawTable
 from rankfold.tables.readers.records import read_grid
 from rankfold.tables.sources.files import File, check_archive
 
 
-def read_excel(file: File, settings: InputSettings, known: Sequence[str]) -> RawTable:
+def read_excel(
+    file: File, settings: InputSettings, known: Sequence[str], leftovers: Leftovers
+) -> RawTable:
     with file.open_seekable() as stream:
         if zipfile.is_zipfile(stream):
             with zipfile.ZipFile(stream) as archive:
@@ -22,14 +29,31 @@ def read_excel(file: File, settings: InputSettings, known: Sequence[str]) -> Raw
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
     name = _choose_sheet(book, settings.sheet)
-    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument.
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     limits.require_at_most(
         limits.GRID_CELLS, sheet.height * sheet.width, "cells", "Save it as CSV or Parquet."
     )
-    # With `skip_rows`, rows count from the top of the sheet, as the user sees them.
-    cells = sheet.to_python(skip_empty_area=settings.skip_rows is None)
+    rows = [[*map(_as_shown, row)] for row in sheet.to_python()]
+    above, left = sheet.start or (0, 0)
+    for (top, first), (bottom, last) in merged:
+        if top >= above and first >= left:
+            _spread(rows[top - above : bottom - above + 1], first - left, last - left + 1)
     notes = [f"The sheet {name!r} was read."] if len(book.sheet_names) > 1 else []
-    return read_grid([[*map(_as_shown, row)] for row in cells], settings, known, notes)
+    return read_grid(rows, file.name, settings, known, leftovers, notes, above)
+
+
+def _spread(rows: list[list[Any]], first: int, end: int) -> None:
+    """A merged cell is stored in its top left corner, and holds for all that it covers."""
+    if rows and first < len(rows[0]):
+        value = rows[0][first]
+        # Text across columns is a title, or a group of names, which reaches to the next one.
+        end = first + 1 if isinstance(value, str) else min(end, len(rows[0]))
+        for row in rows:
+            row[first:end] = [value] * (end - first)
 
 
 def _as_shown(cell: Any) -> Any:

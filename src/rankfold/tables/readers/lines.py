@@ -1,110 +1,220 @@
-"""A text file as blocks of whole lines in UTF-8, and what libraries can tell of its dialect."""
+"""A text file as blocks of whole lines in UTF-8, and those as records and fields."""
 
 import codecs
+import csv
 import re
 from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
+import numpy as np
 import pyarrow as pa
 
+from rankfold.config.input import InputSettings
 from rankfold.errors import DataError
 from rankfold.tables import limits
 from rankfold.tables.sources.files import File
 
-# With more rivals, a lone "café" is given to the wrong one.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "euc_kr")
-# In these "°C" is one character, so they are offered only where words are mostly high bytes.
-_WIDER_ENCODINGS = ("cp949", "cp932")
-_PLAIN_ASCII = re.compile(rb"[\t\n\r -~]*")
-_HIGH_BYTES = re.compile(rb"[\x80-\xff]{3}")
-_FIELD = re.compile(rb'[^,;"\t\r\n]+')
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_OTHER_SCRIPTS = ("cp1251", "cp949", "cp932", "gb18030", "big5")
+"""Their words are runs of high bytes. Offered without one, they turn "°C" into a character."""
 _ENCODING_SAMPLE = 2**20
-_DIALECT_SAMPLE = 4000
+_DIALECT_LINES, _DIALECT_SAMPLE = 20, 4000
+"""Lines and characters from which the delimiter is found. The library is slow on more."""
+_NUMERAL = re.compile(rb"(?<![\w.])\d[\d.]*+(?!\w)")
 _SPLIT_NUMBERS = re.compile(r"(^|,)[-\d.]+([ ;\t|]+[-\d.]+)+(,|$)")
 """As in `1,5 2,5`, where the commas may well be inside the numbers."""
 
 
 def find_encoding(file: File) -> str:
     with file.open() as stream:
-        head = stream.read(_ENCODING_SAMPLE)
-    if _PLAIN_ASCII.fullmatch(head):  # Spares the library's 0.15 s of loading.
+        lines = stream.read(_ENCODING_SAMPLE).splitlines(keepends=True)
+    sample = b"".join(line for line in lines if not line.isascii() or b"\0" in line)
+    if not sample:
         return "utf-8"
     import chardet
 
-    # The library judges by language, and a few words are lost in a sea of digits. So it gets
-    # only the fields in doubt. UTF-16, which has zero bytes, cannot be cut up like that.
-    fields = dict.fromkeys(_FIELD.findall(head))
-    words = (
-        head if b"\0" in head else b"".join(each + b"," for each in fields if not each.isascii())
-    )
-    offered = _ENCODINGS + (_WIDER_ENCODINGS if _HIGH_BYTES.search(words) else ())
-    found = chardet.detect(
-        words, max_bytes=_ENCODING_SAMPLE, include_encodings=offered, prefer_superset=True
-    )
+    offered = _ENCODINGS + _OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{2}", sample))
+    found = chardet.detect(sample, max_bytes=_ENCODING_SAMPLE, include_encodings=offered)
     if found["encoding"] is None:
         raise DataError(
             "It is not text. If it is Parquet, Excel or another kind of table, "
             "give it that extension or set input.format. If it is text, set input.encoding."
         )
-    name = codecs.lookup(found["encoding"]).name
-    # Bytes past the sample are most likely UTF-8, and a byte-order mark is dropped later.
-    is_utf8 = name == "utf-8-sig" or (head.isascii() and not name.startswith("utf-16"))
-    return "utf-8" if is_utf8 else name
+    return codecs.lookup(found["encoding"]).name
 
 
-def find_delimiter(lines: Sequence[str]) -> str:
-    # The lines at the top may be titles, and the library is slow on a large sample.
+def blocks_of(file: File, encoding: str, size: int, skip: int = 0) -> Generator[bytes, None, None]:
+    """Blocks of whole lines and about `size` bytes, after the first `skip` bytes."""
+    with file.open() as raw:
+        stream = pa.transcoding_input_stream(
+            pa.PythonFile(raw, "r"), encoding.removesuffix("-sig"), "utf-8"
+        )
+        rest = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
+        stream.read(max(0, skip - len(rest)))
+        rest = rest[skip:]
+        while fresh := stream.read(max(size, len(rest))):
+            # A last carriage return may be half of a line's end.
+            if end := fresh.rfind(b"\n") + 1 or fresh.rfind(b"\r", 0, -1) + 1:
+                yield b"".join([rest, memoryview(fresh)[:end]])
+            rest = fresh[end:] if end else rest + fresh
+            if len(rest) > limits.LINE_BYTES:
+                raise DataError(
+                    f"It has a line of more than {limits.LINE_BYTES >> 20} MB, which is the limit."
+                )
+        if rest:
+            yield rest
+
+
+def count_lines(block: bytes) -> int:
+    ends = block.count(b"\n")
+    if b"\r" in block:
+        ends += block.count(b"\r") - block.count(b"\r\n")
+    return ends + (block[-1:] not in b"\r\n")
+
+
+def count_numbers(line: bytes) -> int:
+    """Roughly, before the delimiter is known."""
+    return len(_NUMERAL.findall(line, 0, _DIALECT_SAMPLE))
+
+
+@dataclass(frozen=True)
+class Records:
+    """Lines, of which those that a quoted cell spans are joined."""
+
+    texts: list[bytes]
+    lines: Sequence[int]
+    """For each record and for the end, how many lines come before it."""
+    strays: set[int]
+    """The positions of the lines with a quote that cannot be believed."""
+    rest: bytes = b""
+    """From a quote that is still open, to the end."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    spaced: bool
+    """A blank follows each delimiter."""
+    quotes: bool | None
+
+    @classmethod
+    def of(cls, lines: Sequence[bytes], settings: InputSettings) -> Self:
+        sample = _table_lines(lines)
+        delimiter = settings.delimiter or _find_delimiter(sample)
+        text = "\n".join(sample)
+        spaced = delimiter != " " and 2 * text.count(f"{delimiter} ") > text.count(delimiter)
+        return cls(delimiter, spaced, settings.quotes)
+
+    def tidy(self, block: bytes) -> bytes:
+        """The same lines, without the blanks that Arrow would take for text."""
+        if self.delimiter == " " and block:
+            codes = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
+            codes = codes[(codes != 32) | np.append(False, codes[:-1] > 32)]
+            return bytes(codes[(codes != 32) | np.append(codes[1:] > 32, False)].data)
+        mark = self.delimiter.encode()
+        return block.replace(mark + b' "', mark + b'"') if self.spaced else block
+
+    def is_quoted(self, text: bytes) -> bool:
+        return self.quotes is not False and b'"' in text
+
+    def fields(self, record: bytes, stray: bool = False) -> list[str]:
+        text = record.decode().rstrip("\r\n")
+        if stray or not self.is_quoted(record):
+            return [cell.strip(" \t\xa0\x1a") for cell in text.split(self.delimiter)]
+        csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
+        try:
+            return [cell.strip() for cell in next(csv.reader([text], delimiter=self.delimiter))]
+        except csv.Error:
+            return self.fields(record, stray=True)
+
+    def width(self, record: bytes) -> int:
+        bare = self._quoted.sub(b"", record) if self.is_quoted(record) else record
+        return bare.count(self.delimiter.encode()) + 1
+
+    def is_open(self, line: bytes) -> bool:
+        """Whether a quoted cell goes on past its end."""
+        return self.is_quoted(line) and not self._closed.fullmatch(line)
+
+    def records(self, block: bytes, width: int | None = None, final: bool = True) -> Records:
+        lines = block.splitlines(keepends=True)
+        if not any(map(self.is_open, lines)):
+            return Records(lines, range(len(lines) + 1), set())
+        texts: list[bytes] = []
+        starts, strays, offset = [0], set(), 0
+        while starts[-1] < len(lines):
+            text = lines[starts[-1]]
+            if self.is_open(text):
+                whole = self._closed.match(block, offset, offset + limits.LINE_BYTES)
+                if not whole and not final and len(block) - offset < limits.LINE_BYTES:
+                    break
+                if whole and (self.quotes or self._is_one_record(whole[0], width)):
+                    text = whole[0]
+                else:
+                    strays.add(len(texts))
+            texts.append(text)
+            starts.append(starts[-1] + count_lines(text))
+            offset += len(text)
+        return Records(texts, starts, strays, block[offset:])
+
+    def _is_one_record(self, record: bytes, width: int | None) -> bool:
+        """Or else two stray quotes, such as ditto marks, have swallowed the lines between them."""
+        found, mark = self.width(record), self.delimiter.encode()
+        if width not in (None, found):
+            return False
+        for cell in self._quoted.finditer(record):
+            if count_lines(cell[0]) == 1:
+                continue
+            fields = re.split(rb"\r\n|[\r\n%s]" % re.escape(mark), inside := cell[0][1:-1])
+            has_number = any(re.fullmatch(rb' *"*[-+]?[\d.,]*\d"* *', each) for each in fields)
+            is_prose = re.search(re.escape(mark.strip()) + rb" [^\d\s+-]", inside)
+            holds_record = inside.count(mark) >= found - 1 and (has_number or not is_prose)
+            opens_cell = has_number and mark in inside and not fields[-1]
+            ends_cell = record[cell.end() :].lstrip(b" " * (mark != b" "))[:1] in mark + b"\r\n"
+            if holds_record or opens_cell or not ends_cell:
+                return False
+        return True
+
+    @cached_property
+    def _quoted(self) -> re.Pattern[bytes]:
+        """A quote counts only at the start of a field, so that 5" is a length."""
+        return re.compile(rb'(?<![^%s])"(?:[^"]++|"")*+"' % re.escape(self.delimiter.encode()))
+
+    @cached_property
+    def _closed(self) -> re.Pattern[bytes]:
+        mark = re.escape(self.delimiter.encode())
+        field = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^%s\r\n]*+' % mark
+        return re.compile(rb"%s(?:%s%s)*+(?:\r\n?|\n|\Z)" % (field, mark, field))
+
+
+def _table_lines(lines: Sequence[bytes]) -> list[str]:
+    """The last lines of the stretch that has the numbers, so neither titles nor footnotes."""
+    filled = [line for line in lines[:300] if line.strip()]
+    filled = [line for line in filled if not line.startswith((b"#", b"!"))] or filled
+    if not filled:
+        raise DataError("It is empty.")
+    counts = np.array([*map(count_numbers, filled)])
+    usual = np.median(np.repeat(counts, counts)) if counts.any() else 0
+    first, last = np.flatnonzero(2 * counts > usual - (usual == 0))[[0, -1]]
+    # The header helps where there are few rows.
+    chosen = filled[max(0, first - (last - first < 2)) : last + 1][-_DIALECT_LINES:]
+    return [line.decode().strip(" \r\n") for line in chosen]
+
+
+def _find_delimiter(lines: Sequence[str]) -> str:
     sample = ""
-    filled = [line.strip(" \r\n") for line in lines[:300] if line.strip()]
-    for line in reversed([line for line in filled if not line.startswith("#")][-20:] or filled):
+    for line in reversed(lines):
         sample = f"{line[:_DIALECT_SAMPLE]}\n{sample}"
         if len(sample) > _DIALECT_SAMPLE:
             break
-    if not sample:
-        raise DataError("It is empty.")
     candidates = [each for each in ",;\t| " if each in sample]
     if len(candidates) < 2:  # Nothing to choose, and the library takes 0.2 s to import.
         return "".join(candidates) or ","
     import clevercsv
 
     dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
-    doubtful = all(map(_SPLIT_NUMBERS.search, filled[:20]))
+    doubtful = all(map(_SPLIT_NUMBERS.search, lines))
     if dialect is None or (dialect.delimiter == "," and doubtful):
         raise DataError("What separates its fields is unclear. Set input.delimiter.")
     return str(dialect.delimiter or ",")
-
-
-def blocks_of(file: File, encoding: str, size: int, skip: int = 0) -> Generator[bytes, None, None]:
-    """Blocks of about `size` bytes, after the first `skip`. None ends inside a row."""
-    with file.open() as raw:
-        stream = pa.transcoding_input_stream(pa.PythonFile(raw, "r"), encoding, "utf-8")
-        rest = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
-        stream.read(max(0, skip - len(rest)))
-        rest = rest[skip:]
-        while fresh := stream.read(max(size, len(rest))):
-            block = rest + fresh
-            end = _last_row_end(block)
-            if len(block) - end > limits.LINE_BYTES:
-                raise DataError(
-                    f"It has a line of more than {limits.LINE_BYTES >> 20} MB, which is the limit."
-                )
-            rest = block[end:]
-            if end:
-                yield block[:end]
-        if rest:
-            yield rest
-
-
-def _last_row_end(block: bytes) -> int:
-    """Where the last line ends that is not inside quotes, or 0."""
-    newline = b"\n" if b"\n" in block else b"\r"
-    last = end = block.rfind(newline) + 1
-    if b'"' not in block:
-        return last
-    quotes = block.count(b'"', 0, end)
-    while quotes % 2:
-        if last - end > 2**16:
-            return last  # No cell is that long, so the odd quote is an inch sign or the like.
-        before = block.rfind(newline, 0, end - 1) + 1
-        quotes -= block.count(b'"', before, end)
-        end = before
-    return end

@@ -205,11 +205,11 @@ def read_file(
     if kind == "text":
         from rankfold.tables.readers.text import read_text
 
-        return read_text(file, settings, known)
+        return read_text(file, settings, known, leftovers)
     if kind == "excel":
         from rankfold.tables.readers.excel import read_excel
 
-        return read_excel(file, settings, known)
+        return read_excel(file, settings, known, leftovers)
     if kind in ("npy", "matlab"):
         return (arrays.read_npy if kind == "npy" else arrays.read_matlab)(file, settings)
     if kind in _SPARSE:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -10,12 +11,17 @@ from typing import Any
 import pyarrow as pa
 
 from rankfold.config.input import InputSettings
+from rankfold.tables.inference.extent import PassedOver
+from rankfold.tables.inference.form import Row
 from rankfold.tables.inference.header import find_header
-from rankfold.tables.readers.raw import RawTable, sample_rows, streamed
+from rankfold.tables.readers.raw import Leftovers, RawTable, sample_rows, streamed
 
 Records = Sequence[Sequence[Any]]
 CELL_COST = 16
 """How many times more memory a Python value takes than a float, with its copies."""
+PREAMBLE_ROWS = 1000
+"""The longest preamble that is looked past. Those of atmospheric data run to some hundreds."""
+NO_HEADER = "No header was found, so the columns are named column_1, column_2, ..."
 
 _TYPED: tuple[set[type], ...] = ({int, float}, {str}, {bool}, {date}, {datetime}, {time}, {Decimal})
 _ENTRIES = {int, float, type(None)}
@@ -54,21 +60,67 @@ def table_of(records: Records, names: Sequence[str]) -> pa.Table:
 
 
 def read_grid(
-    rows: Records, settings: InputSettings, known: Sequence[str], notes: Iterable[str] = ()
+    rows: Records,
+    name: str,
+    settings: InputSettings,
+    known: Sequence[str],
+    leftovers: Leftovers,
+    notes: Iterable[str] = (),
+    above: int = 0,
 ) -> RawTable:
-    """A table laid out in equally long rows, with its header somewhere near the top."""
+    """A table somewhere in equally long rows, which come after `above` empty ones."""
+    skipped = max(above, settings.skip_rows or 0)
+    start = settings.first_line and max(0, settings.first_line - 1 - skipped)
+    rows = rows[skipped - above : settings.last_line and max(0, settings.last_line - above)]
     if settings.transpose:
-        rows = list(zip(*rows[settings.skip_rows :], strict=True))
-        settings = settings.model_copy(update={"skip_rows": None})
+        rows = list(zip(*rows[start:], strict=True))
+        settings, start, skipped = settings.model_copy(update={"last_line": None}), None, 0
+        name = f"{name}, once transposed"
+    texts = _Texts(rows)
     width = len(rows[0]) if rows else 1
-    head = rows[: (settings.skip_rows or 0) + 40 + sample_rows(width)]
-    header = find_header([[*map(as_text, row)] for row in head], settings, known)
-    body = [
-        row
-        for row in rows[header.first_data_row :]
-        if any(cell is not None and str(cell).strip() for cell in row)
-    ]
+    head = (start or 0) + min(PREAMBLE_ROWS, 4 * sample_rows(width)) + sample_rows(width) // 2
+    header = find_header(texts[:head], settings, known, start and min(start, len(rows)))
+
+    body, extent = _Texts(rows[header.start :]), header.extent
+    blank = [not any(each is not None and str(each).strip() for each in row) for row in body.rows]
+    doubtful = (
+        at
+        for at, row in enumerate(body.rows)
+        if blank[at]
+        or (
+            extent.header
+            and as_text(row[-1]).strip() == extent.header[-1]
+            and body[at] == extent.header
+        )
+    )
+    outside, end, further = extent.sort_out(body, doubtful, final=True)
+    data = [body.rows[at] for at in range(end) if not blank[at] and at not in outside]
+
+    passed = PassedOver()
+    inside = (header.start + at for at in sorted(outside) if at < end)
+    for at in (*range(header.start), *inside):
+        if at not in header.named:
+            passed.add(skipped + at + 1, texts[at])
+    rest = ((skipped + at + 1, texts[at]) for at in range(header.start + end, len(rows)))
+    passed.add_rest(rest, len(data) if further else None)
+    leftovers.passed_over += passed.sentences(name, further)
+
     step = max(1, settings.chunk_cells // width)
-    starts = range(0, max(len(body), 1), step)
-    tables = (table_of(body[start : start + step], header.names) for start in starts)
-    return streamed(tables, (*notes, *header.notes))
+    starts = range(0, max(len(data), 1), step)
+    tables = (table_of(data[start : start + step], header.names) for start in starts)
+    return streamed(tables, (*notes, *[NO_HEADER] * (not header.named)))
+
+
+@dataclass(frozen=True)
+class _Texts(Sequence[Row]):
+    """Rows of values, turned into text only when they are looked at."""
+
+    rows: Records
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return list(_Texts(self.rows[position]))
+        return [as_text(cell).strip() for cell in self.rows[position]]

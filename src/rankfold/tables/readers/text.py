@@ -1,13 +1,12 @@
-"""Delimited text. It is cut into blocks of whole rows, which Arrow parses side by side."""
+"""Delimited text. Arrow parses each block, and only a block with odd lines is looked into."""
 
 import codecs
-import csv
-import re
-from collections.abc import Collection, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from itertools import chain, groupby
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,173 +17,297 @@ from rankfold.config.input import DecimalMark, InputSettings
 from rankfold.errors import DataError
 from rankfold.tables import limits
 from rankfold.tables.inference import numerals
+from rankfold.tables.inference.extent import Extent, PassedOver
+from rankfold.tables.inference.form import Form, Row
 from rankfold.tables.inference.header import find_header
-from rankfold.tables.readers.lines import blocks_of, find_delimiter, find_encoding
-from rankfold.tables.readers.raw import Piece, RawTable, sample_rows
-from rankfold.tables.readers.records import read_grid
+from rankfold.tables.readers.lines import (
+    Dialect,
+    Records,
+    blocks_of,
+    count_lines,
+    count_numbers,
+    find_encoding,
+)
+from rankfold.tables.readers.raw import (
+    Leftovers,
+    Piece,
+    RaggedLine,
+    RawTable,
+    piece_of,
+    sample_rows,
+)
+from rankfold.tables.readers.records import NO_HEADER, PREAMBLE_ROWS, read_grid
 from rankfold.tables.sources.files import File
 
 _HEAD_BYTES = 2**20
-_HEAD_LINES = 12
-_TITLE_ROWS = 40
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_FOOTER_LINES = 1000
+"""The most that are held back, until it is known whether data or the end follows them."""
+_DIGITS = b"0123456789"
+_FILLER = b' \t\r\n\x1a"`'
+"""A line of only these and delimiters is blank."""
 
 
-def read_text(file: File, settings: InputSettings, known: Sequence[str]) -> RawTable:
+def read_text(
+    file: File, settings: InputSettings, known: Sequence[str], leftovers: Leftovers
+) -> RawTable:
     encoding = settings.encoding or find_encoding(file)
-    skipped = settings.skip_rows or 0
-    lines = _first_lines(file, encoding, skipped)
-    delimiter = settings.delimiter or find_delimiter([line.decode() for line in lines[skipped:]])
-    notes = (
-        []
-        if encoding.startswith("utf")
-        else [f"The text was read as {encoding}; if names look wrong, set input.encoding."]
-    )
+    notes = [f"The text was read as {encoding}; if names look wrong, set input.encoding."]
+    notes *= not encoding.startswith("utf")
+    skipped = max(settings.skip_rows or 0, (settings.first_line or 0) - PREAMBLE_ROWS)
+    offset, lines = _first_lines(file, encoding, skipped, settings.last_line)
+    dialect = Dialect.of(lines, settings)
     if settings.transpose:
-        grid = _whole_grid(file, encoding, delimiter, skipped)
-        source = read_grid(grid, settings.model_copy(update={"skip_rows": None}), known, notes)
-        return replace(source, delimiter=delimiter)
+        blocks = _until(blocks_of(file, encoding, _HEAD_BYTES, offset), skipped, settings.last_line)
+        grid = _transposed_grid(blocks, skipped, dialect, settings, file.name, leftovers)
+        whole = settings.model_copy(update=dict.fromkeys(["skip_rows", "first_line", "last_line"]))
+        raw = read_grid(grid, file.name, whole, known, leftovers, notes)
+        return replace(raw, delimiter=dialect.delimiter)
 
-    rows: list[list[str]] = [[]] * skipped
-    starts = [0] * skipped + [skipped]  # The line on which each row starts.
-    for row, end in _split(lines[skipped:], delimiter):
-        rows.append(row)
-        starts.append(skipped + end)
-        if len(rows) > skipped + _TITLE_ROWS + sample_rows(len(row)):
-            break
-    header = find_header(rows, settings, known)
-    top, bottom = starts[header.first_data_row], starts[-1]
-    head = b"".join(lines[top:bottom])
-    spaced = delimiter != " " and head.count(f"{delimiter} ".encode()) * 2 > head.count(
-        delimiter.encode()
-    )
-    parser = _Parser(header.names, delimiter, spaced, settings.missing_values)
-    sample = parser.parse(head)
-    cell_bytes = len(head) / max(1, sample.num_rows * sample.num_columns)
+    head = dialect.records(dialect.tidy(b"".join(lines)))
+    rows = list(_Rows(head, dialect))
+    start = settings.first_line and bisect_left(head.lines, settings.first_line - 1 - skipped)
+    header = find_header(rows, settings, known, start and min(start, len(rows)))
+    top = head.lines[header.start]
+    parser = _Parser(header.names, dialect, settings.missing_values)
+
+    def body(leftovers: Leftovers) -> _Body:
+        passed = PassedOver()
+        for position in range(header.start):
+            if position not in header.named:
+                passed.add(skipped + head.lines[position] + 1, rows[position])
+        return _Body(file.name, parser, header.extent, leftovers, passed, skipped + top + 1)
+
+    first = b"".join(lines[top:])
+    sample = body(Leftovers(keep_ragged=True)).sample(first)
+    cell_bytes = len(first) / max(1, (len(lines) - top) * len(header.names))
     size = max(1, int(settings.chunk_cells * min(cell_bytes or 8, 8)))
 
     def pieces(numbers: Sequence[str], mark: DecimalMark) -> Iterator[Piece]:
-        typed = replace(parser, numbers=numbers, mark=mark)
-        for block in blocks_of(file, encoding, size, sum(map(len, lines[:top]))):
-            yield partial(typed.read, block)
+        blocks = blocks_of(file, encoding, size, offset + sum(map(len, lines[:top])))
+        typed = replace(body(leftovers), parser=replace(parser, numbers=numbers, mark=mark))
+        return map(piece_of, typed.tables(_until(blocks, skipped + top, settings.last_line)))
 
-    expected = 1 + file.size // size
-    return RawTable(sample, pieces, None, expected, delimiter, (*notes, *header.notes))
+    notes += [NO_HEADER] * (not header.named)
+    return RawTable(sample, pieces, None, 1 + file.size // size, dialect.delimiter, tuple(notes))
 
 
-def _first_lines(file: File, encoding: str, skipped: int) -> list[bytes]:
+def _first_lines(file: File, encoding: str, skip: int, last: int | None) -> tuple[int, list[bytes]]:
+    """The bytes in the first `skip` lines, and enough lines after them to show the table."""
+    offset = numbered = size = 0
     lines: list[bytes] = []
     with closing(blocks_of(file, encoding, _HEAD_BYTES)) as blocks:
-        for block in blocks:
-            lines += (match[0] for match in islice(_LINE.finditer(block), skipped + 5000))
-            if len(lines) >= skipped + _HEAD_LINES:
+        every = (line for block in _until(blocks, 0, last) for line in block.splitlines(True))
+        for position, line in enumerate(every):
+            if position < skip:
+                offset += len(line)
+                continue
+            lines.append(line)
+            size += len(line)
+            # A preamble has numbers too, but few of its lines are mostly digits.
+            numbered += 4 * len(line.translate(None, _DIGITS)) < 3 * len(line)
+            enough = numbered > sample_rows(max(count_numbers(line), len(line) // 8))
+            if (
+                enough
+                or len(lines) > 2 * PREAMBLE_ROWS
+                or (size > limits.LINE_BYTES and len(lines) > 2)
+            ):
                 break
-    return lines
+    return offset, lines
 
 
-def _split(lines: Sequence[bytes], delimiter: str) -> Iterator[tuple[list[str], int]]:
-    """Each row's fields, and how many lines have been read by its end."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
-    text = map(bytes.decode, map(_single_blanks, lines) if delimiter == " " else lines)
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    return ((row, reader.line_num) for row in reader)
+def _until(blocks: Iterable[bytes], before: int, last: int | None) -> Iterator[bytes]:
+    """The blocks, which come after `before` lines, up to the end of line `last`."""
+    for block in blocks:
+        if last is not None and (before := before + count_lines(block)) >= last:
+            lines = block.splitlines(keepends=True)
+            yield b"".join(lines[: max(0, len(lines) - before + last)])
+            return
+        yield block
 
 
-def _whole_grid(file: File, encoding: str, delimiter: str, skipped: int) -> list[list[str]]:
-    lines: list[bytes] = []
-    cells = 0
-    for block in blocks_of(file, encoding, _HEAD_BYTES):
-        cells += (_single_blanks(block) if delimiter == " " else block).count(delimiter.encode())
-        limits.require_at_most(limits.GRID_CELLS, cells, "cells or more", "Save it untransposed.")
-        lines += _LINE.findall(block)
-    rows = [row for row, _ in _split(lines[skipped:], delimiter) if any(map(str.strip, row))]
-    if len(rows) > 1 and len(rows[0]) == len(rows[1]) - 1:
-        rows[0].insert(0, "")  # R writes no name above its row names.
-    for row in rows:
-        if len(row) != len(rows[-1]):
-            raise _ragged(delimiter.join(row), len(row), len(rows[-1]))
-    return rows
+@dataclass(frozen=True)
+class _Rows(Sequence[Row]):
+    """Records, split into fields only when they are looked at."""
+
+    records: Records
+    dialect: Dialect
+
+    def __len__(self) -> int:
+        return len(self.records.texts)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.dialect.fields(self.records.texts[position], position in self.records.strays)
 
 
-def _single_blanks(block: bytes) -> bytes:
-    """Blank-separated text with one blank between fields and none around a line."""
-    codes = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
-    codes = codes[(codes != 32) | np.append(False, codes[:-1] > 32)]
-    return bytes(codes[(codes != 32) | np.append(codes[1:] > 32, False)].data)
+@dataclass
+class _Body:
+    """One pass over the lines below the header."""
 
+    name: str
+    parser: "_Parser"
+    extent: Extent
+    leftovers: Leftovers
+    passed: PassedOver
+    line: int
+    """The number of the next line."""
+    rows: int = 0
+    waiting: bytes = field(default=b"", repr=False)
+    """Lines whose part is not yet known or, once the table has ended, those after it."""
+    further: bool = False
 
-def _ragged(line: str, found: int, expected: int) -> DataError:
-    return DataError(
-        f"The line {line[:60]!r} has {found} fields where the others have {expected}. "
-        "The file may be cut short, hold a footnote or a stray quote, or need input.delimiter."
-    )
+    def sample(self, head: bytes) -> pa.Table:
+        table = self._look_into(self.parser.dialect.tidy(head), final=True)
+        return table.slice(0, sample_rows(table.num_columns))
+
+    def tables(self, blocks: Iterator[bytes]) -> Iterator[pa.Table]:
+        dialect = self.parser.dialect
+        for block in map(dialect.tidy, blocks):
+            block, self.waiting = self.waiting + block, b""
+            end = self._data_end(block)
+            if end:
+                yield self._table(block[:end])
+            self.waiting += block[end:]
+            if self.further:
+                break
+        if self.waiting and not self.further:
+            yield self._look_into(self.waiting, final=True)
+        rest = (line for block in chain([self.waiting], blocks) for line in block.splitlines())
+        filler = _FILLER + dialect.delimiter.encode()
+        cells = ([line.strip(filler)[:200].decode(errors="replace")] for line in rest)
+        self.passed.add_rest(enumerate(cells, self.line), self.rows if self.further else None)
+        self.leftovers.passed_over += self.passed.sentences(self.name, self.further)
+
+    def _data_end(self, block: bytes) -> int:
+        """Where the last line of data ends. The lines after it may be a footer."""
+        newline, end = b"\n" if b"\n" in block else b"\r", len(block)
+        for _ in range(_FOOTER_LINES):
+            start = block.rfind(newline, 0, max(0, end - 1)) + 1
+            if not end or self.extent.is_data(self.parser.dialect.fields(block[start:end])):
+                return end
+            end = start
+        return len(block)
+
+    def _table(self, block: bytes) -> pa.Table:
+        """The quick way, which holds if each line gives one row and none is blank or a header."""
+        dialect = self.parser.dialect
+        try:
+            table = self.parser.parse(block)
+        except pa.ArrowInvalid:
+            return self._look_into(block, final=False)
+        last = (
+            block[max(block.rfind(end, 0, -2) for end in (b"\n", b"\r")) + 1 :]
+            if dialect.is_quoted(block)
+            else None
+        )
+        spans_lines = last is not None and (
+            table.num_rows != count_lines(block) or dialect.is_open(last)
+        )
+        header = dict(enumerate(self.extent.header[1 : table.num_columns], 1))
+        if (
+            spans_lines
+            or _has_row(table, dict.fromkeys(range(table.num_columns), ""))
+            or (header and _has_row(table, header))
+        ):
+            return self._look_into(block, final=False)
+        self.line += table.num_rows
+        self.rows += table.num_rows
+        return table
+
+    def _look_into(self, block: bytes, final: bool) -> pa.Table:
+        dialect, width = self.parser.dialect, len(self.parser.names)
+        mark = dialect.delimiter.encode()
+        records = dialect.records(block, width, final)
+        texts, rows = records.texts, _Rows(records, dialect)
+        widths = np.array([*map(dialect.width, texts)], int)
+        blank = np.array([not text.strip(_FILLER + mark) for text in texts], bool)
+        ragged = ~blank & (widths != width) & (widths != self.extent.form.width)
+        ragged[list(records.strays)] = True
+        doubtful = ragged.copy()
+        for position in np.flatnonzero(blank[:-1] & ~blank[1:]) + 1:
+            text = texts[position]
+            doubtful[position] |= 2 * len(text.translate(None, _DIGITS)) > len(text)
+        if longest := max(self.extent.header, key=len, default="").encode():
+            for position in (at for at, text in enumerate(texts) if longest in text):
+                doubtful[position] |= rows[position][1:] == self.extent.header[1:]
+        skipped, end, self.further = self.extent.sort_out(
+            rows, np.flatnonzero(doubtful).tolist(), final
+        )
+
+        for position in np.flatnonzero(ragged[:end]).tolist():
+            if position not in skipped:
+                self._set_aside(records, position, widths[position])
+        for position in sorted(at for at in skipped if at < end):
+            self.passed.add(self.line + records.lines[position], rows[position])
+        used = ~(blank | ragged)
+        used[list(skipped)] = False
+        self.waiting = b"".join([*texts[end:], records.rest])
+        for position in np.flatnonzero(used & (widths < width)):  # It lacks the optional comment.
+            texts[position] = texts[position].rstrip(b"\r\n") + mark + b"\n"
+        table = self.parser.parse(b"".join([texts[at] for at in np.flatnonzero(used[:end])]))
+        self.line += records.lines[end]
+        self.rows += table.num_rows
+        return table
+
+    def _set_aside(self, records: Records, position: int, found: int) -> None:
+        if position in records.strays:
+            problem = "has a stray quote, which is never closed or would swallow the rows below"
+            cure = (
+                "If quotes are plain characters here, as ditto marks are, set input.quotes to "
+                "false. If a cell really holds those lines, set it to true."
+            )
+        else:
+            fields = "1 field" if found == 1 else f"{found:,} fields"
+            problem = f"has {fields} where the others have {self.extent.form.width:,}"
+            cure = (
+                "The file may be cut short. If it is not, set input.delimiter, or "
+                "input.last_line if the table ends above that line."
+            )
+        text = records.texts[position].decode().rstrip("\r\n")
+        line = self.line + records.lines[position]
+        self.leftovers.add_ragged(RaggedLine(self.name, line, text, problem), cure)
 
 
 @dataclass(frozen=True)
 class _Parser:
     names: Sequence[str]
-    delimiter: str
-    spaced: bool
-    """A blank follows each delimiter."""
+    dialect: Dialect
     gaps: Sequence[str]
     numbers: Sequence[str] = ()
     mark: DecimalMark = "."
 
-    def read(self, block: bytes, _: Collection[str]) -> list[pa.Table]:
-        return [self.parse(block)]
-
     def parse(self, block: bytes) -> pa.Table:
-        if self.delimiter == " ":
-            block = _single_blanks(block)
-        elif self.spaced:
-            block = block.replace(f'{self.delimiter} "'.encode(), f'{self.delimiter}"'.encode())
+        if not block:
+            return pa.schema(dict.fromkeys(self.names, pa.string())).empty_table()
         if self.numbers:
             try:
-                table = self._arrow(block, self.numbers)
-                if not _blank_rows(table).any():
-                    return table
+                return self._arrow(block, self.numbers)
             except pa.ArrowInvalid:
                 pass  # Some cell is no plain number. As text it can be read, or reported.
         try:
-            table = self._arrow(block, ())
+            return self._arrow(block, ())
         except pa.ArrowInvalid:
             codecs.decode(block)  # Says more than Arrow does, if the encoding is the cause.
             raise
-        blank = _blank_rows(table)
-        return table.filter(~blank) if blank.any() else table
 
     def _arrow(self, block: bytes, numbers: Sequence[str]) -> pa.Table:
-        ragged = []
-
-        def on_ragged_row(row: pyarrow.csv.InvalidRow) -> str:
-            if row.text.strip(f" \t\x1a`{self.delimiter}"):
-                ragged.append(row)
-            return "error" if ragged else "skip"
-
-        quoted = b'"' in block
+        quoted = self.dialect.is_quoted(block)
         kinds = dict.fromkeys(self.names, pa.string()) | dict.fromkeys(numbers, pa.float64())
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(block or b"\n"),
-                pyarrow.csv.ReadOptions(column_names=self.names, block_size=self._stride(block)),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter,
-                    newlines_in_values=quoted,
-                    invalid_row_handler=on_ragged_row,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=kinds,
-                    null_values=[*numerals.GAPS, "nan", "n/a", "null", *self.gaps],
-                    decimal_point=self.mark,
-                ),
-            )
-        except pa.ArrowInvalid:
-            if ragged:
-                raise _ragged(ragged[0].text, ragged[0].actual_columns, len(self.names)) from None
-            raise
-        if quoted and table.num_rows:
-            _check_quotes_closed(table, block)
-        if self.spaced:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(column_names=self.names, block_size=self._stride(block)),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.dialect.delimiter,
+                quote_char=quoted and '"',
+                newlines_in_values=quoted,
+                ignore_empty_lines=False,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=kinds,
+                null_values=[*numerals.GAPS, "nan", "n/a", "null", *self.gaps],
+                decimal_point=self.mark,
+            ),
+        )
+        if self.dialect.spaced:
             columns = [_without_first_blank(column) for column in table.columns]
             return pa.table(columns, names=self.names)
         return table
@@ -202,20 +325,60 @@ def _without_first_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_ltrim(column, " ") if column.type == pa.string() else column
 
 
-def _check_quotes_closed(table: pa.Table, block: bytes) -> None:
-    """An open quote in the last column swallows the rows below it, and Arrow lets it."""
-    last = table.column(table.num_columns - 1)[-1].as_py()
-    if isinstance(last, str) and last and block.endswith(b'"' + last.replace('"', '""').encode()):
-        raise DataError(f"The quote before {last[:40]!r} is never closed. It may be cut short.")
-
-
-def _blank_rows(table: pa.Table) -> np.ndarray:
-    blank = np.ones(table.num_rows, bool)
-    for column in table.columns:
+def _has_row(table: pa.Table, cells: dict[int, str]) -> bool:
+    """Whether some row may have these cells in these columns. The first column mostly tells."""
+    alike = np.ones(table.num_rows, bool)
+    for position, cell in cells.items():
+        column = table.column(position)
         if column.type == pa.string():
-            blank &= np.asarray(pc.binary_length(pc.utf8_trim_whitespace(column))) == 0
+            alike &= np.asarray(pc.equal(pc.utf8_trim(column, _FILLER.decode()), cell))
+        elif not cell:
+            alike &= np.asarray(column.is_null())
         else:
-            blank &= np.asarray(column.is_null())
-        if not blank.any():
-            break
-    return blank
+            number = numerals.parse(pa.array([cell]))[0]
+            alike &= np.asarray(pc.equal(column, number).fill_null(bool(np.isnan(number))))
+        if not alike.any():
+            return False
+    return True
+
+
+def _transposed_grid(
+    blocks: Iterable[bytes],
+    skipped: int,
+    dialect: Dialect,
+    settings: InputSettings,
+    name: str,
+    leftovers: Leftovers,
+) -> list[Row]:
+    """The longest stretch of equally long lines. Around it there may be anything but numbers."""
+    kept, cells = [], 0
+    for block in map(dialect.tidy, blocks):
+        cells += block.count(dialect.delimiter.encode())
+        limits.require_at_most(limits.GRID_CELLS, cells, "cells or more", "Save it untransposed.")
+        kept.append(block)
+    records = dialect.records(b"".join(kept))
+    lines = [
+        (skipped + records.lines[at] + 1, row)
+        for at, row in enumerate(_Rows(records, dialect))
+        if any(row) and skipped + records.lines[at] + 1 >= (settings.first_line or 0)
+    ]
+    runs = [list(run) for _, run in groupby(lines, lambda each: len(each[1]))]
+    table = max(
+        runs,
+        key=lambda run: len(run) * len(run[0][1]) * (not run[0][1][0].startswith("!")),
+        default=[],
+    )
+    form = Form.of((row for _, row in table[-20:]), settings.missing_values)
+    passed = PassedOver()
+    for line, row in [each for run in runs if run is not table for each in run]:
+        if len(row) == form.width - 1 and lines.index(table[0]) == lines.index((line, row)) + 1:
+            table.insert(0, (line, ["", *row]))  # R writes no name above its row names.
+        elif len(row) > 2 and form.is_data(row):
+            raise DataError(
+                f"Line {line:,} has numbers, but is not among the lines of {form.width:,} fields. "
+                "The file may be cut short. If it is not, set input.skip_rows or input.last_line."
+            )
+        else:
+            passed.add(line, row)
+    leftovers.passed_over += passed.sentences(name, further=False)
+    return [row for _, row in table]
