@@ -1,5 +1,6 @@
 import json
 import pickle
+from datetime import date
 from operator import add
 
 import great_expectations as gx
@@ -30,14 +31,14 @@ def with_cells(column, cells, frame=FRAME):
 
 @pytest.fixture
 def check(tmp_path):
-    def checked(frame, contract=None, reading=None, **options):
+    def checked(frame, contract=None, reading=None, in_time_order=False, **options):
         frame.to_csv(tmp_path / "t.csv", index=False)
         reading = InputSettings(chunk_mb=2e-3, **(reading or {}))
         table = open_table(str(tmp_path / "t.csv"), reading, layout=contract and contract.layout)
         settings = ValidationSettings(**options)
-        return (
-            check_batch(table, contract, settings) if contract else check_training(table, settings)
-        )
+        if contract:
+            return check_batch(table, contract, settings, in_time_order)
+        return check_training(table, settings)
 
     return checked
 
@@ -207,3 +208,106 @@ def test_quarantine_does_not_hide_broken_structure(check, contract, tmp_path):
     for batch in (FRAME.assign(flow="off"), with_cells("temp", {1: "x"}).drop(columns="flow")):
         assert rejection(check, batch, contract, quarantine=tmp_path / "bad.csv")
     assert not (tmp_path / "bad.csv").exists()
+
+
+def test_ragged_lines_join_the_bad_rows(contract, tmp_path):
+    lines = with_cells("flow", {5: "off"}).to_csv(index=False).splitlines()
+    lines[20:20] = ["1.5,2.5,cut"]
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    table = open_table(str(tmp_path / "t.csv"), layout=contract.layout, keep_ragged=True)
+    result = check_batch(table, contract, ValidationSettings(quarantine=tmp_path / "b.csv")).result
+    bad = pd.read_csv(tmp_path / "b.csv")
+    assert (result.rows, result.quarantined) == (201, 2)
+    assert bad.quarantine_row.fillna(0).tolist() == [6, 0]
+    assert bad.quarantine_reason[1].startswith("line 21 ")
+    assert bad.quarantine_reason[1].endswith("1.5,2.5,cut")
+
+
+@pytest.mark.parametrize("code", [-7999, -6999, -9998])
+def test_a_code_that_fills_most_of_a_column(check, code):
+    coded = with_cells("flow", dict.fromkeys(range(20, 200), code))
+    assert rejection(check, coded) == [
+        ("flow", f"{code} looks like a code for a missing value", 180, 21)
+    ]
+
+
+def test_a_top_code_is_no_reason_to_reject_either_half(check):
+    gains = np.where(np.arange(200) % 10, 0, RANDOM.lognormal(8.3, 0.7, 200).round())
+    gains[[0, 100]] = 27_000, 41_000
+    gains[[1, 2, 3, 4, 101]] = 99_999
+    for half in (slice(100), slice(100, None)):
+        warnings = check(FRAME.assign(gain=gains)[half]).result.warnings
+        assert [each.problem for each in warnings] == ["99999 may be a code for a missing value"]
+    ages = np.where(np.arange(200) % 20, RANDOM.integers(18, 101, 200), 999)
+    assert rejection(check, FRAME.assign(age=ages))
+
+
+@pytest.mark.parametrize("rows", [slice(150, None), slice(2000, None)])
+def test_a_decimal_separator_that_changes_is_refused_at_its_row(check, rows):
+    long = pd.DataFrame(RANDOM.uniform(10, 30, (2100, 2)), columns=["a", "b"]).map("{:.3f}".format)
+    long.loc[0, "a"] = "0.512"
+    contract = check(long).contract
+    changed = long.copy()
+    changed.iloc[rows, 0] = changed.a[rows].str.replace(".", ",")
+    cell = changed.a[rows.start]
+    expected = ("a", f"the decimal separator changes: {cell!r}", 2100 - rows.start, rows.start + 1)
+    assert rejection(check, changed) == [expected]
+    assert rejection(check, changed[rows], contract)[0][1] == expected[1]
+
+
+def expecting(kind, column, **kwargs):
+    return {"type": f"expect_column_values_to_{kind}", "kwargs": {"column": column, **kwargs}}
+
+
+def test_carried_columns_have_the_types_of_the_contract(check):
+    frame = FRAME.assign(
+        grade=["1", "2", "A", "A", "A"] * 40,
+        id=np.arange(200) * 7 % 200 + 100,
+        day=pd.date_range("2024-01-01", periods=200).strftime("%Y-%m-%d"),
+        ok=[True, False] * 100,
+    )
+    expectations = [
+        expecting("be_in_set", "grade", value_set=[1, 2, "A"]),
+        expecting("match_regex", "id", regex=r"^\d{3}$"),
+        expecting("be_between", "id", min_value=100),
+        expecting("be_between", "day", min_value=date(2024, 1, 1)),
+        expecting("match_strftime_format", "day", strftime_format="%Y-%m-%d"),
+        expecting("be_in_set", "ok", value_set=[True, False]),
+    ]
+    trained = check(frame, expectations=expectations)
+    contract = Contract.from_json(trained.contract.to_json())
+    batch = frame[frame.grade != "A"].reset_index(drop=True)
+    batch = check(batch.assign(id=batch.id.mask(batch.index == 3)), contract)
+    assert not batch.result.problems
+    assert batch.dataset.output_types == trained.dataset.output_types
+
+    wrong = with_cells("day", {4: "2023-12-31"}, with_cells("id", {9: "x17"}, frame))
+    found = {(column, row) for column, _, _, row in rejection(check, wrong, contract)}
+    assert found == {("day", 5), ("id", 10)}
+
+
+def test_a_category_is_checked_by_its_labels(check):
+    frame = FRAME.assign(site=["north", "south"] * 100)
+    known = expecting("be_in_set", "site", value_set=["north", "south", "east"])
+    contract = check(frame, reading={"categories": True}, expectations=[known]).contract
+    (warning,) = check(with_cells("site", {7: "east"}, frame), contract).result.warnings
+    assert (warning.column, warning.count, warning.first_row) == ("site", 1, 8)
+    assert rejection(check, with_cells("site", {7: "west"}, frame), contract)[0][2:] == (1, 8)
+    assert rejection(check, FRAME, contract)[0][:2] == ("site", "column is missing")
+
+
+def test_a_plant_is_scored_without_a_tenth_of_its_sensors(check):
+    plant = pd.DataFrame(RANDOM.normal(size=(60, 30)).round(2)).add_prefix("s")
+    contract = check(plant, expectations=[expecting("not_be_null", "s0")]).contract
+    batch = with_cells("s3", {8: "I/O Timeout"}, plant.assign(s0=np.nan, s1="Bad Input"))
+    batch = batch.drop(columns="s2")
+    assert len(rejection(check, batch, contract)) == 5
+
+    for asked in ({"in_time_order": True}, {"max_dead_sensors": 0.1}):
+        checked = check(batch, contract, **asked)
+        assert checked.result.dead_sensors == ("s0", "s1", "s2")
+        assert [each.column for each in checked.result.warnings] == ["s0", "s1", "s2", "s3"]
+        gaps = np.isnan(checked.dataset.numbers.resident).sum(axis=0)
+        assert gaps.tolist() == [60, 60, 60, 1] + [0] * 26
+    found = rejection(check, batch.assign(s9="Scan Off"), contract, in_time_order=True)
+    assert found[0][1] == "4 of 30 columns give no numbers"

@@ -71,12 +71,14 @@ class Overrides:
 
     def reason(self, name: str, traits: Traits | None) -> Reason | None:
         """Why the column is not numbers for the model. Without `traits`, it is plainly numbers."""
+        guess = traits and roles.reason_of(name, traits, name == self.first)
+        if guess is Reason.TIME and self.fixed.get(name) is Reason.DECLARED:
+            return guess
         if name in self.fixed:
             is_blank = traits and not traits.numbers + traits.words and names.is_unnamed(name)
             return Reason.EMPTY if is_blank else self.fixed[name]
         if name in self.categories:
             return Reason.CATEGORY
-        guess = traits and roles.reason_of(name, traits, name == self.first)
         if guess and name not in self.numbers:
             return guess
         return None if name in self.eligible else Reason.NOT_INCLUDED

@@ -16,7 +16,7 @@ class Reason(StrEnum):
     EXCLUDED = "excluded"
     NOT_INCLUDED = "not among the included columns"
     NEW = "new to the model"
-    DECLARED = "an index or label, says the file"
+    DECLARED = "index or label"
     EMPTY = "empty"
     TIME = "date or time"
     ROW_NUMBER = "row number"
@@ -103,6 +103,8 @@ def reason_by_type(name: str, traits: Traits) -> Reason | None:
         return Reason.ID
     if traits.storage is not Storage.CATEGORY and traits.words <= traits.numbers:
         return None
+    if numerals.is_ambiguous(traits.example):
+        return None  # Its decimal separator changes, which is to be refused and not passed over.
     if _ID.fullmatch(_words_of(name)):
         return Reason.ID
     if traits.storage is Storage.CATEGORY:
