@@ -55,9 +55,12 @@ def test_an_update_needs_only_the_new_rows(rankfold, train, project):
     (project / "table.parquet").unlink()
     updated = rankfold("update", saved(second, "new.csv"), "--json").json
     assert (updated["version"], updated["rows"], updated["promoted"]) == (2, 4000, True)
-    assert "count twice" in rankfold("update", "new.csv", status=2).err
+    again = saved(second[::-1], "again.parquet")
+    assert "count twice" in rankfold("update", again, "--set=input.chunk_mb=0.01", status=2).err
 
-    assert rankfold("update", saved(factor_table(2, 1), "one.csv"), "--json").json["promoted"]
+    cumulative = saved(pd.concat([first, second, factor_table(2, 1)]), "all.csv")
+    updated = rankfold("update", cumulative, "--json").json
+    assert (updated["rows"], updated["promoted"]) == (4001, True)
 
     train(pd.concat([first, second]), "--model", "whole")
     ours, whole = (

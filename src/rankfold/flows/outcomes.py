@@ -22,6 +22,7 @@ class Trained:
     rows: int
     features: tuple[str, ...]
     not_features: dict[str, str]
+    likely_labels: tuple[str, ...]
     n_components: int
     reason: str
     explained_variance: float
@@ -30,11 +31,12 @@ class Trained:
     summary: str
 
     @classmethod
-    def of(cls, facts: Training, published: Published) -> Self:
+    def of(cls, facts: Training, published: Published, checked: Checked) -> Self:
         fit, decision = facts.fit, facts.decision
         features = tuple(name for name in fit.model.columns if name not in fit.left_out)
         lines = [
             published.summary.text(),
+            *checked.dataset.advice,
             *_roles(features, facts.origin.reasons),
             f"Report: {published.page}",
         ]
@@ -49,6 +51,7 @@ class Trained:
             rows=fit.rows,
             features=features,
             not_features={**facts.origin.reasons, **fit.left_out},
+            likely_labels=checked.dataset.likely_labels,
             n_components=fit.model.n_components,
             reason=fit.selection.reason,
             explained_variance=kept_share(fit),
@@ -68,13 +71,23 @@ class ScoredBatch:
     alarms: int
     drift: bool
     drifted_columns: tuple[str, ...]
+    dead_sensors: tuple[str, ...]
     output: str
     run_id: str
     report: str
     summary: str
 
     @classmethod
-    def of(cls, facts: Scoring, published: Published, output: str, delivered: str) -> Self:
+    def of(
+        cls, facts: Scoring, published: Published, checked: Checked, output: str, delivered: str
+    ) -> Self:
+        dead = checked.result.dead_sensors
+        lines = [
+            published.summary.text(),
+            *([f"Scored without {listed(dead)}, which gave no numbers."] if dead else []),
+            f"Output: {delivered}",
+            f"Report: {published.page}",
+        ]
         return cls(
             model=facts.name,
             version=facts.version,
@@ -84,10 +97,11 @@ class ScoredBatch:
             alarms=facts.trace.alarms,
             drift=bool(facts.drift.drifted),
             drifted_columns=tuple(entry.column for entry in facts.drift.columns),
+            dead_sensors=dead,
             output=output,
             run_id=published.run_id,
             report=str(published.page),
-            summary=f"{published.summary.text()}\nOutput: {delivered}\nReport: {published.page}",
+            summary="\n".join(lines),
         )
 
 
@@ -97,6 +111,7 @@ class Validated:
     version: int | None
     rows: int
     features: tuple[str, ...]
+    likely_labels: tuple[str, ...]
     validation: dict[str, object]
     summary: str
 
@@ -106,6 +121,7 @@ class Validated:
         use = f"scored with {version}" if version else "trained on"
         lines = [
             f"{dataset.name} ({counted(dataset.rows, 'row')}) can be {use}.",
+            *dataset.advice,
             *_roles(dataset.features, dataset.reasons),
             f"Quarantined {counted(result.quarantined, 'row')}." if result.quarantined else "",
             result.table(),
@@ -115,6 +131,7 @@ class Validated:
             version=version.number if version else None,
             rows=dataset.rows,
             features=dataset.features,
+            likely_labels=dataset.likely_labels,
             validation=result.to_dict(),
             summary="\n".join(filter(None, lines)),
         )
@@ -123,4 +140,4 @@ class Validated:
 def _roles(features: Sequence[str], reasons: Mapping[str, str]) -> Iterator[str]:
     yield f"Columns used: {listed(features, 8)}."
     for reason, columns in by_reason(reasons).items():
-        yield f"Not used ({reason}): {listed(columns)}."
+        yield f"Not features ({reason}): {listed(columns)}."

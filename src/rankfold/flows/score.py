@@ -42,4 +42,4 @@ def score(
         delivered = deliver(run, result, label)
     if drift.drifted:
         announce_drift(stored, batch, drift, run.id)
-    return outcomes.ScoredBatch.of(facts, published, str(output), delivered)
+    return outcomes.ScoredBatch.of(facts, published, checked, str(output), delivered)

@@ -11,7 +11,15 @@ from rankfold.registry.records import recipe_of, trained_already
 from rankfold.registry.store import exclusively
 from rankfold.tables.sinks.destinations import check_destinations
 from rankfold.tasks.data import read, validate
-from rankfold.tasks.publish import align, decide, log_training, register, report_training, set_alias
+from rankfold.tasks.publish import (
+    align,
+    decide,
+    log_rows,
+    log_training,
+    register,
+    report_training,
+    set_alias,
+)
 from rankfold.tasks.step import say
 from rankfold.tasks.train import choose_k, fit_model, fit_options, resample, scale
 
@@ -39,10 +47,11 @@ def train(
         stability = resample(fit, scaled.sample)
 
         log_training(run, settings, checked.dataset, fit, stability)
+        log_rows(run, checked.dataset)
         tags = {"recipe": recipe, "origin": "drift" if after_drift else "train"}
         with exclusively(name):
             decision = decide(fit.model, rows, settings, after_drift)
             version = register(run, name, fit, checked.contract, rows, [table.fingerprint], tags)
             report = report_training(run, checked, fit, scaled.sample, stability, version, decision)
             set_alias(run, version, decision)
-    return outcomes.Trained.of(*report)
+    return outcomes.Trained.of(*report, checked)

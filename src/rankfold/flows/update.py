@@ -14,10 +14,11 @@ from rankfold.tasks.publish import (
     align,
     decide,
     load_fit,
+    log_rows,
     log_training,
+    only_new_rows,
     register,
     report_training,
-    require_new,
     set_alias,
 )
 from rankfold.tasks.train import add_rows, draw_sample
@@ -38,8 +39,7 @@ def _update(data: Source, settings: Settings) -> outcomes.Trained:
         recorded("update", data, settings) as run,
         read(data, settings, run.scratch, contract) as table,
     ):
-        require_new(table.fingerprint, fingerprints, base)
-        checked = validate(table, settings, contract, run)
+        checked, held = only_new_rows(validate(table, settings, contract, run), base)
 
         fit = add_rows(fit, checked.dataset, settings.forget)
         sample = draw_sample(checked.dataset)
@@ -47,10 +47,10 @@ def _update(data: Source, settings: Settings) -> outcomes.Trained:
         fit = align(fit, rows, settings)
 
         log_training(run, settings, checked.dataset, fit, None)
-        fingerprints.append(table.fingerprint)
+        log_rows(run, checked.dataset, held)
         tags = {"origin": f"update of {base.number}"}
         decision = decide(fit.model, rows, settings, base=base)
         version = register(run, base.name, fit, contract, rows, fingerprints, tags)
         report = report_training(run, checked, fit, sample, None, version, decision)
         set_alias(run, version, decision)
-    return outcomes.Trained.of(*report)
+    return outcomes.Trained.of(*report, checked)

@@ -13,7 +13,7 @@ from rankfold.core.monitoring.drift import Drift
 from rankfold.core.stability.bootstrap import Stability
 from rankfold.core.training import Fit
 from rankfold.registry.features import log_features
-from rankfold.registry.runs import Run, search_key
+from rankfold.registry.runs import Run, finished_runs, search_key
 from rankfold.registry.versions import Version, versions
 from rankfold.tables import Dataset, write_table
 
@@ -30,6 +30,24 @@ def recipe_of(fingerprint: str, settings: Settings) -> str:
 def trained_already(recipe: str, settings: Settings) -> Version | None:
     found = versions(settings.reference.name, recipe=recipe, decided="true")
     return found[-1] if found else None
+
+
+def tables_of(version: Version) -> list[tuple[str, int]]:
+    """The name and length of each table in a version: all that the first release tells."""
+    known = {str(each.number): each for each in versions(version.name)}
+    sources = {
+        run.id: run.tags["data"]
+        for run in finished_runs(version.name, None, kind="train")
+        + finished_runs(version.name, None, kind="update")
+    }
+    tables = []
+    link: Version | None = version
+    while link:
+        base = known.get(link.tags["origin"].removeprefix("update of "))
+        rows = int(link.tags["rows"]) - (int(base.tags["rows"]) if base else 0)
+        tables.append((sources.get(link.run_id, ""), rows))
+        link = base
+    return tables
 
 
 def log_training(

@@ -148,8 +148,13 @@ def _link(source: str, target: str) -> None:
 
 
 @store_errors()
+def file_names(version: Version, folder: str) -> list[str]:
+    found = list_artifacts(f"{version.folder}/{folder}", tracking_uri=tracking_uri())
+    return [each.path.rpartition("/")[2] for each in found]
+
+
 def has_files(version: Version) -> bool:
-    return bool(list_artifacts(version.folder, tracking_uri=tracking_uri()))
+    return bool(file_names(version, "model"))
 
 
 def download_files(version: Version, path: str, folder: Path) -> Path:

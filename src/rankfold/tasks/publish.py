@@ -20,15 +20,18 @@ from rankfold.core.stats.sampling import Sample
 from rankfold.core.training import Fit
 from rankfold.errors import ConfigError, RankfoldError
 from rankfold.privacy import redact
-from rankfold.registry import champions, packaging, records, versions
+from rankfold.registry import champions, held_rows, packaging, records, versions
+from rankfold.registry.held_rows import HeldRows
 from rankfold.registry.packaging import Stored
 from rankfold.registry.runs import REPORT, Run, download, finished_runs
 from rankfold.registry.store import tracking_uri
 from rankfold.registry.versions import Version
 from rankfold.report.summary import kept_share
+from rankfold.tables import Dataset
 from rankfold.tables.sinks.staging import BatchLabel, Staged
-from rankfold.tasks.step import step
+from rankfold.tasks.step import say, step
 from rankfold.validation import Checked, Contract
+from rankfold.wording import counted
 
 _ROWS_VERIFIED = 50
 """A damaged array changes every row, so a few show it."""
@@ -64,9 +67,31 @@ def load_fit(settings: Settings) -> tuple[Version, Fit, Contract, list[str]]:
 
 
 @step
-def require_new(fingerprint: str, fingerprints: list[str], version: Version) -> None:
-    if fingerprint in fingerprints:
-        raise ConfigError(f"{version} holds this table already. Its rows would count twice.")
+def only_new_rows(checked: Checked, base: Version) -> tuple[Checked, HeldRows | None]:
+    """Without the rows that `base` was fitted on, and the record of those."""
+    dataset, held = checked.dataset, held_rows.load(base)
+    repeated = ConfigError(f"{base} holds these rows already. They would count twice.")
+    if not held:
+        if (dataset.name, dataset.rows) in records.tables_of(base):
+            raise repeated
+        return checked, None
+    overlap = held.overlap(dataset.row_hashes())
+    if len(overlap.rows) == dataset.rows:
+        raise repeated
+    if overlap.unknown_share:
+        raise ConfigError(
+            f"{base} holds about {min(overlap.unknown_share, 1):.0%} of these rows already, and "
+            "cannot tell which. They would count twice. Give only the new rows, or train afresh."
+        )
+    if len(overlap.rows):
+        say(f"Leaving out {counted(len(overlap.rows), 'row')} that {base} holds already")
+        dataset = dataset.without(overlap.rows)
+    return replace(checked, dataset=dataset), held
+
+
+@step
+def log_rows(run: Run, dataset: Dataset, earlier: HeldRows | None = None) -> None:
+    held_rows.save(run, HeldRows.of(dataset.row_sketch, earlier))
 
 
 @step

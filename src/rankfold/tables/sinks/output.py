@@ -12,9 +12,9 @@ from uuid import uuid4
 
 import pyarrow as pa
 
+from rankfold.core.model.inputs import names
 from rankfold.core.stats.chunks import Chunk, Merge, Summary
 from rankfold.errors import RankfoldError
-from rankfold.tables import names
 from rankfold.tables.blocks import Block, as_type
 from rankfold.tables.dataset import Dataset
 from rankfold.tables.scratch import Scratch

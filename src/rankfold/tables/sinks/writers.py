@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from rankfold.errors import ConfigError
-from rankfold.tables.inference import numerals
+from rankfold.tables.blocks import is_text
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
 """What Excel holds, less a row for the names."""
@@ -88,7 +88,7 @@ def _printable(column: pa.ChunkedArray) -> Any:
 def as_text(column: Any) -> Any:
     """Any cells in words that read back: Arrow itself prints a period or a duration as a count."""
     kind = column.type
-    if numerals.is_text(kind):
+    if is_text(kind):
         return column.cast(pa.string())
     if _needs_pandas(kind):
         cells = [None if pd.isna(cell) else str(cell) for cell in column.to_pandas()]
