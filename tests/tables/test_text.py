@@ -81,7 +81,7 @@ def test_each_form_reads_as_the_clean_file(read, form):
         ("온도", "cp949"),
         ("T1 [°C] T2 [°C] µS/cm", "cp1252"),
         ("温度 压力", "gbk"),
-        ("溫度 壓力", "big5"),
+        ("溫度", "big5"),
         ("気温 降水量", "cp932"),
         ("Давление", "cp1251"),
     ],

@@ -12,7 +12,7 @@ Format = Literal[
     "text", "excel", "parquet", "arrow", "delta", "jsonl", "npy", "npz", "mtx", "svmlight",
     "stata", "sas", "spss", "matlab", "arff",
 ]  # fmt: skip
-DecimalMark = Literal[".", ","]
+DecimalSeparator = Literal[".", ","]
 
 
 class InputSettings(ColumnSettings):
@@ -25,7 +25,7 @@ class InputSettings(ColumnSettings):
         pattern=r"^[\t -~]$",
         description="One character; a blank means runs of blanks.",
     )
-    decimal: DecimalMark | None = Field(default=None, description="Settles numbers such as 1,234.")
+    decimal: DecimalSeparator | None = Field(default=None, description="Settles numbers such as 1,234.")
     skip_rows: int | None = Field(default=None, ge=0, description="Rows above the header.")
     header_rows: int | None = Field(default=None, ge=0, le=5, description="Rows of column names.")
     first_line: int | None = Field(

@@ -14,8 +14,8 @@ from typing import Self
 
 import numpy as np
 
+from rankfold.core.model.inputs import numerals
 from rankfold.tables import limits
-from rankfold.tables.inference import numerals
 
 Row = Sequence[str]
 """Cells without their outer blanks."""
@@ -37,8 +37,8 @@ _COMMENT = re.compile(r"[#!%](?!\d)")
 _RULE = re.compile(r"[-=_*]{2,}")
 _SUMMARY = re.compile(
     r"((grand|column|overall) )?(totals?|sum|average|avg|mean|median|min(imum)?|max(imum)?|count"
-    r"|rows|std|sd|stdev|(std\.?|standard) dev(iation)?|summe|gesamt|mittelwert|moyenne|totale"
-    r"|promedio|итого|合计|合計|总计|平均|합계|평균)\b\.?",
+    r"|rows|units?|std|sd|stdev|(std\.?|standard) dev(iation)?|summe|gesamt|mittelwert"
+    r"|moyenne|totale|promedio|итого|合计|合計|总计|平均|합계|평균)\b\.?",
     re.IGNORECASE,
 )
 _ALSO_NAMES = ("max", "min")
@@ -123,9 +123,14 @@ class Form:
         return [column for column, kind in enumerate(self.kinds) if kind != " "]
 
     @cached_property
+    def _key(self) -> int:
+        """The column that says which sample a row is: the first of words or dates, if any."""
+        return next((column for column in self.used if self.kinds[column] != "n"), 0)
+
+    @cached_property
     def _labels(self) -> set[str]:
-        """The patterns of the words in the first column."""
-        return {_pattern(word) for column, word in self.words if column == 0}
+        """The patterns of the words in that column."""
+        return {_pattern(word) for column, word in self.words if column == self._key}
 
     def shape(self, row: Row) -> str:
         return "".join([kind_of(cell, self.gaps) for cell in row])
@@ -151,6 +156,12 @@ class Form:
     def is_dated(self, row: Row) -> bool:
         return any(a == b == "d" for a, b in zip(self.kinds, self.shape(row), strict=False))
 
+    def is_title(self, row: Row) -> bool:
+        """Above a table without a header, where a short line is no row that was cut."""
+        lone = len({*row, ""}) < 3 and "w" in self.shape(row) and self.width > 1
+        ragged = len(row) != self.width and ("w" in self.measures(row) or not self.is_full(row))
+        return lone or (ragged and any(row))
+
     def is_comment(self, row: Row) -> bool:
         return _is_marked(row) and not (
             len(row) == self.width and _pattern(row[0]) in self._labels and self.is_full(row)
@@ -164,30 +175,33 @@ class Form:
             return len(row) == self.width or len(row) > 1
         if self._is_foreign(row):
             return False
-        measures, fits = self.measures(row), len(row) == self.width
-        numbers, words = measures.count("n"), measures.count("w") + measures.count("d")
-        label = kind_of(row[0], self.gaps)
-        if self.is_dated(row) or (not fits and row[0][:1].isdigit() and len(row[0].split()) == 1):
+        fits = len(row) == self.width
+        if self.is_dated(row) or (not fits and re.fullmatch(r"\d\S*", row[0])):
             return True
-        cells = [(column, row[column]) for column in self.numeric] if fits else []
+        measures = self.measures(row)
+        numbers, words = measures.count("n"), measures.count("w") + measures.count("d")
+        cells = [(column, row[column]) for column in self.numeric if fits]
         if any(STATUS.match(cell) or self.words[at, cell] > numbers for at, cell in cells):
             return True
         if numbers > (words > 0) * row.count("1"):  # Among words, 1 is the unit of a ratio.
-            worded = self.kinds[0] == "n" and label == "w"
-            return not (worded and (words > numbers or not self.is_full(row))) and (
-                fits or words <= numbers
-            )
-        if not fits:
-            return False
-        is_sample = self.kinds[0] == "w" and (
-            (0, row[0]) in self.words or bool(re.fullmatch(r"\S*\d", row[0]))
-        )
-        alike = self.kinds[0] == "w" and _pattern(row[0]) in self._labels
-        if not words:
-            return is_sample or alike or "g" in measures or (self.kinds[0] != "w" and label != "w")
-        if 2 * (words + measures.count("g")) < len(measures):
-            return is_sample or alike
-        return is_sample or (below and (alike or (self.kinds[0] == "n" and words > 1)))
+            opens_with_word = self.kinds[0] == "n" and self.shape(row[:1]) == "w"
+            if words > numbers:
+                return fits and not opens_with_word
+            return self.is_full(row) or not opens_with_word
+        return fits and self._is_sample_without_numbers(row, words, below)
+
+    def _is_sample_without_numbers(self, row: Row, words: int, below: bool) -> bool:
+        """Or else it is units, a title or a footnote, padded to the table's width."""
+        label, labelled = row[self._key], self.kinds[self._key] == "w"
+        if labelled and ((self._key, label) in self.words or re.fullmatch(r"\S*\d", label)):
+            return True
+        alike = labelled and _pattern(label) in self._labels
+        gaps = [row[at] for at in self.numeric if kind_of(row[at], self.gaps) == "g"]
+        if not words:  # Above the table, a dash means that a column has no unit.
+            return alike or any(below or gap != "-" for gap in gaps)
+        if 2 * (words + len(gaps)) < len(self.numeric):
+            return alike
+        return below and (alike or (self.kinds[self._key] == "n" and words > 1))
 
     def margin(self, rows: Iterable[Row], below: bool = False) -> int:
         """How many of these rows, taken from the outside in, are not the table's."""
@@ -203,10 +217,15 @@ class Form:
         return full[0] if is_name or is_group else len(outside)
 
     def _is_foreign(self, row: Row) -> bool:
-        """Whether its first word makes it a comment, a summary or a row of codes."""
+        """Whether its label makes it a comment, a summary or a row of codes."""
         if self.is_comment(row):
             return True
-        column, label = next((each for each in enumerate(row) if each[1]), (0, ""))
+        first = next((column for column, cell in enumerate(row) if cell), 0)
+        return any(
+            self._is_foreign_label(row[at], at) for at in {first, self._key} if at < len(row)
+        )
+
+    def _is_foreign_label(self, label: str, column: int) -> bool:
         if kind_of(label, self.gaps) != "w" or self.words[column, label] > 1:
             return False
         usual = self.kinds[column : column + 1]

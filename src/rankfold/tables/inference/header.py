@@ -1,16 +1,15 @@
 """Where the table starts, and what its columns are called, from the first rows of a file."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 
 from rankfold.config.input import InputSettings
+from rankfold.core.model.inputs import names, numerals
 from rankfold.errors import DataError
-from rankfold.tables import names
-from rankfold.tables.inference import numerals
 from rankfold.tables.inference.extent import Extent, masked
 from rankfold.tables.inference.form import Form, Row
 
@@ -24,6 +23,8 @@ _OPTIONAL = re.compile(r"(comment|note|remark)s?", re.IGNORECASE)
 """A last column that LabVIEW and others name, but leave off the rows that have none."""
 _APART = 3
 """A name that is a number lies this many of its column's ranges outside it; data hardly ever."""
+_FEW = 5
+"""Fewer rows show no range, and fewer numbers are too often in order by chance."""
 
 
 @dataclass(frozen=True)
@@ -68,34 +69,40 @@ def _header_from(
     filled = [at for at in range(top, start or len(rows)) if any(rows[at])]
     if settings.header_rows is not None:
         count = settings.header_rows
-        chosen = (
-            filled[:count] if start is None or settings.skip_rows else filled[len(filled) - count :]
-        )
+        chosen = (filled if start is None or settings.skip_rows else filled[-count:])[:count]
         named = range(chosen[0], chosen[-1] + 1) if chosen else range(top, top)
-        form = Form.of(rows[start or named.stop :] or rows, settings.missing_values)
+        form = Form.of([*filter(any, rows[start or named.stop :])] or rows, settings.missing_values)
         start = named.stop if start is None else start
     else:
-        worded = (at for at in filled if keys and 2 * _shared(rows[at], keys) > len(keys))
+        worded = (at for at in filled if 2 * _shared(rows[at], keys) > len(keys))
         expected = next(worded, None)
         lower = start if start is not None else top if expected is None else expected + 1
-        form = Form.of(
-            rows[lower:] if any(map(any, rows[lower:])) else rows, settings.missing_values
-        )
+        form = Form.of([*filter(any, rows[lower:])] or rows, settings.missing_values)
         typical = (at for at in range(lower, len(rows)) if form.is_typical(rows[at]))
         first = next(typical, len(rows)) if start is None else start
         named = _named_rows(rows, range(top, first), form, keys, expected, start is None)
         if start is None:
-            start = named.stop if named else _below_titles(rows, range(top, first), form)
-            start += len(named) > 1 and _names_the_index(rows, named)
+            start = (
+                named.stop
+                if named
+                else max([top, *(at + 1 for at in range(top, first) if form.is_title(rows[at]))])
+            )
+            # Under several rows of names, pandas gives the index's name a line of its own.
+            if (
+                len(named) > 1
+                and start < first
+                and not (rows[start - 1][0] or any(rows[start][1:]))
+            ):
+                named, start = range(named.start, start + 1), start + 1
             start += form.margin(rows[start:first])
     header = rows[named[0]] if named else ()
     above = frozenset(map(masked, rows[top:start]))
     extent = Extent(form, header, above, settings.last_line is not None)
-    return Header(_names(rows, named, start, form), named, start, extent)
+    return Header(_names(rows, named, form), named, start, extent)
 
 
-def _shared(row: Row, keys: Collection[str]) -> int:
-    return len({*map(names.key, row)}.intersection(keys)) if keys else 0
+def _shared(row: Row, keys: set[str]) -> int:
+    return len({*map(names.key, row)} & keys) if keys else 0
 
 
 def _named_rows(
@@ -107,7 +114,7 @@ def _named_rows(
         rivals = rivals[:1] if expected is None else [expected]
     else:
         for at in range(max(above.start, above.stop - 1), min(len(rows), above.stop + guess)):
-            if form.is_full(rows[at]) and _is_header_of_numbers(rows[at:], form, rivals):
+            if form.is_full(rows[at]) and _is_header_of_numbers(rows[at:], form, bool(rivals)):
                 return range(at, at + 1)
     if not rivals:
         return range(above.start, above.start)
@@ -137,82 +144,55 @@ def _named_rows(
 
 
 def _could_name(row: Row, form: Form, is_nearest: bool) -> bool:
-    cells = _unmarked(row, form)
-    if form.is_comment(row) and len(cells) != form.width:
+    """A row that is too long is a title, unless it stands where the header should."""
+    cells, measures = _unmarked(row, form), form.measures(_joined([row], form))
+    misfits = len(cells) != form.width and form.is_comment(row)
+    if misfits or form.is_dated(row) or (any(cells[form.width + 1 :]) and not is_nearest):
         return False
-    measures = form.measures(_joined([row], form))
-    wordy = measures.count("w") + measures.count("d") > measures.count("n") or not form.numeric
-    wide = 2 * sum(map(bool, cells)) >= len(form.used) and len({*cells} - {""}) >= min(
-        2, len(form.used) - (not any(cells[:1]))
-    )
-    return (
-        wordy
-        and wide
-        and not form.is_dated(row)
-        and (is_nearest or not any(cells[form.width + 1 :]))
-    )
+    filled = [cell for cell in cells if cell]
+    wordy = 2 * measures.count("n") < len(measures.replace(" ", "")) or not form.numeric
+    varied = len(set(filled)) > 1 or len(form.used) <= 1 + (not cells[0])
+    return wordy and varied and 2 * len(filled) >= len(form.used)
 
 
-def _below_titles(rows: Sequence[Row], above: range, form: Form) -> int:
-    def is_title(row: Row) -> bool:
-        lone = len({*row, ""}) < 3 and "w" in form.shape(row) and form.width > 1
-        ragged = len(row) != form.width and ("w" in form.measures(row) or not form.is_full(row))
-        return lone or (ragged and any(row))
-
-    return max((at + 1 for at in above if is_title(rows[at])), default=above.start)
-
-
-def _names_the_index(rows: Sequence[Row], named: range) -> bool:
-    """Under several rows of names, pandas gives the name of the index a line of its own."""
-    below = rows[named.stop] if named.stop < len(rows) else ()
-    return any(below[:1]) and not any(below[1:]) and not rows[named[-1]][0]
-
-
-def _is_header_of_numbers(rows: Sequence[Row], form: Form, rivals: Sequence[int]) -> bool:
-    """Whether a first row that looks like data holds names: 0, 1, 2, or years, or wavelengths."""
+def _is_header_of_numbers(rows: Sequence[Row], form: Form, has_rival: bool) -> bool:
+    """Whether a row that looks like data holds names, such as years. That takes two signs."""
     first = _joined(rows[:1], form)
-    lines = [first, *(row for row in rows[1:100] if len(row) == form.width and any(row))]
-    cells = pa.array([row[column] for row in lines for column in form.numeric], pa.string())
-    values = numerals.parse(cells).reshape(len(lines), -1)
+    below = [row for row in rows[1:100] if len(row) == form.width and any(row)]
+    cells = [row[column] for row in (first, *below) for column in form.numeric]
+    values = numerals.parse(pd.Series(cells, dtype="str")).reshape(1 + len(below), -1)
     values = np.where(np.isfinite(values), values, np.nan)[:, np.isfinite(values[0])]
     own, body = values[0], values[1:][~np.isnan(values[1:]).all(axis=1)]
     if len(own) < 2 or not len(body) or len(set(own)) < len(own):
         return False
-    steps, body_steps = np.diff(own), np.diff(body, axis=1)
-    ordered = (steps > 0).all() or (steps < 0).all()
-    ordered_alone = ordered and not (np.sign(body_steps) == np.sign(steps)).all(axis=1).any()
-    even = np.allclose(steps, steps[0]) and not np.allclose(body_steps[0], body_steps[0, 0])
+    steps, others = np.diff(own), np.diff(body, axis=1)
     low, high = np.fmin.reduce(body), np.fmax.reduce(body)
-    outside = np.maximum(low - own, own - high) > _APART * (high - low)
-    apart = len(body) >= 5 and outside.mean() > 0.8
+    apart = (
+        len(body) >= _FEW
+        and np.mean(np.maximum(low - own, own - high) > _APART * (high - low)) > 0.8
+    )
     whole = (own == own.round()).all()
-    written_apart = whole and np.mean(body % 1 > 0) > 0.5
-    # Each count is where data would show the sign by chance in well under one file of ten.
-    if rivals:
-        return bool(even and apart and len(own) >= 5)
-    if len(rows[0]) == form.width - 1 or _label_stands_out(first, lines[1:], form):
-        in_order = (ordered_alone and len(own) >= 4) or (even and len(own) >= 3)
-        return bool(in_order or apart or written_apart or not form.is_data(rows[0]))
-    if even and (len(own) >= 5 or (written_apart and (len(own) >= 3 or own[0] == 0))):
-        return True
-    if (ordered and apart) or (ordered_alone and len(own) >= 10):
-        return True
-    if (apart and whole) or (even and own[0] == 0 and steps[0] == 1):
+    even = np.allclose(steps, steps[0]) and not np.allclose(others[0], others[0, 0])
+    counts = even and own[0] == 0 and steps[0] == 1
+    rises_alike = (np.sign(others) == np.sign(steps)).all(axis=1).any()
+    ordered = abs(np.sign(steps).sum()) == len(steps) and (apart or not rises_alike)
+    # Data is in order by chance as seldom as it is evenly spaced over half as many columns.
+    run = len(own) * (2 if even else int(ordered))
+    stands_out = len(rows[0]) < form.width or any(
+        (kind == "w" or (at, kind) == (0, " "))  # Such as "Time", above cells that all have digits.
+        and all(bool(re.search(r"\d", row[at])) == (row is not first) for row in (first, *below))
+        for at, kind in enumerate(form.shape(first))
+    )
+    signs = [run >= _FEW or counts or (ordered and apart), run >= 2 * _FEW, stands_out]
+    signs += [apart or (whole and np.mean(body % 1 > 0) > 0.5), not form.is_data(rows[0])]
+    if has_rival:
+        return bool(apart and run >= 2 * _FEW)
+    if sum(map(bool, signs)) == 1 and (counts or (apart and whole)):
         raise DataError(
             f"Its first row ({', '.join(first[:4])}, ...) could be names or data. "
             "Set input.header_rows to 1 or 0."
         )
-    return False
-
-
-def _label_stands_out(first: Row, below: Sequence[Row], form: Form) -> bool:
-    """Whether a cell is blank or a word, such as "Time", where all below it have digits."""
-    shape = form.shape(first)
-    return any(
-        not re.search(r"\d", first[column]) and all(re.search(r"\d", row[column]) for row in below)
-        for column, kind in enumerate(shape)
-        if kind == "w" or (column, kind) == (0, " ")
-    )
+    return sum(map(bool, signs)) > 1
 
 
 def _unmarked(row: Row, form: Form) -> Row:
@@ -225,18 +205,19 @@ def _unmarked(row: Row, form: Form) -> Row:
 def _joined(rows: Sequence[Row], form: Form) -> list[str]:
     """A name for each column. In all rows but the last, a group reaches to the next one."""
     joined = [""] * form.width
+    levels = sum(any(row[1:]) for row in rows)
     for level, row in enumerate(rows, 1):
         # R writes no name above its row names.
         lacks_first = len(row) == form.width - 1 and form.kinds[-1] != " "
         cells = [*[""] * lacks_first, *_unmarked(row, form), *[""] * form.width]
         group = ""
         for column, name in enumerate(joined):
-            group = cells[column] or (group if level < len(rows) else "")
+            group = cells[column] or (group if level < levels else "")
             joined[column] = name if name == group else f"{name} {group}".strip()
     return joined
 
 
-def _names(rows: Sequence[Row], named: range, start: int, form: Form) -> list[str]:
+def _names(rows: Sequence[Row], named: range, form: Form) -> list[str]:
     found = _joined([rows[at] for at in named if any(rows[at])], form)
     for at in named:
         extra = [cell for cell in _unmarked(rows[at], form)[form.width :] if cell]
@@ -247,8 +228,6 @@ def _names(rows: Sequence[Row], named: range, start: int, form: Form) -> list[st
                 f"Its header has {len(rows[at])} fields but its rows have {form.width}. It may be "
                 "cut short, or need input.delimiter, or input.skip_rows if that line is a title."
             )
-    if len(named) > 1 and start > named.stop and _names_the_index(rows, named):
-        found[0] = rows[named.stop][0]
     if named and not found[0]:
         found[0] = names.ROW_NAME
     return names.distinct(found)

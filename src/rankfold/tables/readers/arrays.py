@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from rankfold.config.input import Format, InputSettings
 from rankfold.core.model.cells import Array, Matrix, dense
+from rankfold.core.model.inputs import names
 from rankfold.errors import DataError
-from rankfold.tables import limits, names
+from rankfold.tables import limits
 from rankfold.tables.readers.raw import RawTable, streamed
 from rankfold.tables.sources.files import File, check_archive
 

@@ -11,8 +11,9 @@ import pandas.core.arrays.arrow.extension_types
 import pyarrow as pa
 
 from rankfold.config.input import InputSettings
+from rankfold.core.model.inputs import names
 from rankfold.errors import ConfigError, DataError, RankfoldError
-from rankfold.tables import limits, names
+from rankfold.tables import limits
 from rankfold.tables.readers.raw import RawTable, cells_per_row, streamed
 from rankfold.tables.readers.records import column_of
 from rankfold.tables.sources.files import File

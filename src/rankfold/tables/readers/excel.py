@@ -12,8 +12,9 @@ from python_calamine import (
 )
 
 from rankfold.config.input import InputSettings
+from rankfold.core.model.inputs import names
 from rankfold.errors import ConfigError, DataError
-from rankfold.tables import limits, names
+from rankfold.tables import limits
 from rankfold.tables.readers.raw import Leftovers, RawTable
 from rankfold.tables.readers.records import read_grid
 from rankfold.tables.sources.files import File, check_archive

@@ -8,8 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from rankfold.config.input import InputSettings
+from rankfold.core.model.inputs import names
 from rankfold.errors import DataError
-from rankfold.tables import limits, names
+from rankfold.tables import limits
 from rankfold.tables.readers.lines import blocks_of
 from rankfold.tables.readers.raw import RawTable, streamed
 from rankfold.tables.readers.records import table_of

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rankfold.config.input import InputSettings
-from rankfold.tables import limits, names
+from rankfold.core.model.inputs import names
+from rankfold.tables import limits
 from rankfold.tables.readers.arrow import PandasIndex, random_access
 from rankfold.tables.readers.raw import RawTable, sample_rows, streamed
 from rankfold.tables.sources.files import File

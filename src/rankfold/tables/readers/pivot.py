@@ -1,19 +1,24 @@
 """Long format, with a row for each reading, turned into a column for each tag."""
 
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
 
 from rankfold.config.input import InputSettings
 from rankfold.core.model.cells import Array
+from rankfold.core.model.inputs import names
 from rankfold.errors import ConfigError, DataError
-from rankfold.tables import limits, names
+from rankfold.tables import limits
 from rankfold.tables.inference.form import STATUS, kind_of
 from rankfold.tables.readers.raw import RawTable, streamed
 
@@ -161,13 +166,13 @@ def pivoted(
     """The wide table, and the rule with whatever it left open settled from these readings."""
     time, tag, value, quality = _gathered(readings)
     clock = _microseconds(time, rule.time)
-    tags = names.distinct(tag.dictionary.to_pylist())
+    tags, codes = _tags(tag)
     limits.check_columns(len(tags))
     rule = replace(rule, good=settings.good_quality or rule.good or _good(quality, rule))
     bad = _is_bad(value, quality, rule.good)
 
-    order = np.lexsort((clock, np.asarray(tag.indices)))
-    series = np.split(order, np.cumsum(np.bincount(np.asarray(tag.indices)))[:-1])
+    order = np.lexsort((clock, codes))
+    series = np.split(order, np.cumsum(np.bincount(codes))[:-1])
     intervals = [np.diff(clock[each]) / 1e6 for each in series]
     if sum(np.count_nonzero(each == 0) for each in intervals) > _MOST_REPEATED * len(order):
         raise DataError(
@@ -228,9 +233,17 @@ def _gathered(readings: Iterable[pa.Table]) -> list[pa.Array]:
     return columns
 
 
-def _microseconds(time: pa.Array, name: str) -> Array:
-    import pandas as pd
+def _tags(tag: pa.DictionaryArray) -> tuple[list[str], Array]:
+    """Their names, and each reading's position among them. A historian ignores letter case."""
+    written = tag.dictionary.to_pylist()
+    keys = [normalize("NFKC", names.tidy(name)).casefold() for name in written]
+    encoded = pa.array(keys).dictionary_encode()
+    spellings = dict(zip(reversed(keys), reversed(written), strict=True))
+    tags = names.distinct(spellings[key] for key in encoded.dictionary.to_pylist())
+    return tags, np.asarray(encoded.indices.take(tag.indices))
 
+
+def _microseconds(time: pa.Array, name: str) -> Array:
     encoded = time.dictionary_encode("encode")
     cells = encoded.dictionary.to_pandas()
     numbers = cells if pa.types.is_temporal(time.type) else pd.to_numeric(cells, errors="coerce")
@@ -244,11 +257,6 @@ def _microseconds(time: pa.Array, name: str) -> Array:
 
 
 def _parsed_times(cells: Any, name: str) -> Array:
-    import warnings
-
-    import pandas as pd
-    from pandas.tseries.api import guess_datetime_format
-
     with warnings.catch_warnings(action="ignore"):  # It warns when the order cannot be as asked.
         guesses = [guess_datetime_format(str(cells[0]), dayfirst=each) for each in (False, True)]
     readings = []

@@ -6,7 +6,7 @@ from itertools import chain
 
 import pyarrow as pa
 
-from rankfold.config.input import DecimalMark
+from rankfold.config.input import DecimalSeparator
 from rankfold.errors import DataError
 from rankfold.tables import limits
 
@@ -23,7 +23,7 @@ _SAMPLE_ROWS = (20, 1000)
 class RawTable:
     sample: pa.Table
     """The first rows."""
-    pieces: Callable[[Sequence[str], DecimalMark], Iterable[Piece]]
+    pieces: Callable[[Sequence[str], DecimalSeparator], Iterable[Piece]]
     """Told which columns seem to be plain numbers, and their mark, which speeds up parsing."""
     rows_in_place: int | None = None
     """The row count, if the pieces pickle and are cheap to read again, and so need no spool."""

@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from rankfold.config.input import Format, InputSettings
 from rankfold.core.model.cells import Matrix
+from rankfold.core.model.inputs import names
 from rankfold.errors import ConfigError, DataError
 from rankfold.privacy import redact_url
-from rankfold.tables import names
 from rankfold.tables.readers import arrays, arrow
 from rankfold.tables.readers.pivot import Pivot, find_pivot, pivoted, readings_of
 from rankfold.tables.readers.raw import Leftovers, Piece, RaggedLine, RawTable

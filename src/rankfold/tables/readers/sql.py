@@ -11,9 +11,9 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from rankfold.config.input import InputSettings
+from rankfold.core.model.inputs import names
 from rankfold.errors import ConfigError, DataError, RankfoldError
 from rankfold.privacy import redact_url
-from rankfold.tables import names
 from rankfold.tables.readers.raw import RawTable, streamed
 from rankfold.tables.readers.records import CELL_COST, table_of
 from rankfold.tables.sources.databases import cause, connect, is_passing

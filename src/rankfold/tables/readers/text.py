@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from rankfold.config.input import DecimalMark, InputSettings
+from rankfold.config.input import DecimalSeparator, InputSettings
+from rankfold.core.model.inputs import numerals
 from rankfold.errors import DataError
 from rankfold.tables import limits
-from rankfold.tables.inference import numerals
 from rankfold.tables.inference.extent import Extent, PassedOver
 from rankfold.tables.inference.form import Form, Row
 from rankfold.tables.inference.header import find_header
@@ -82,7 +82,7 @@ def read_text(
     cell_bytes = len(first) / max(1, (len(lines) - top) * len(header.names))
     size = max(1, int(settings.chunk_cells * min(cell_bytes or 8, 8)))
 
-    def pieces(numbers: Sequence[str], mark: DecimalMark) -> Iterator[Piece]:
+    def pieces(numbers: Sequence[str], mark: DecimalSeparator) -> Iterator[Piece]:
         blocks = blocks_of(file, encoding, size, offset + sum(map(len, lines[:top])))
         typed = replace(body(leftovers), parser=replace(parser, numbers=numbers, mark=mark))
         return map(piece_of, typed.tables(_until(blocks, skipped + top, settings.last_line)))
@@ -273,7 +273,7 @@ class _Parser:
     dialect: Dialect
     gaps: Sequence[str]
     numbers: Sequence[str] = ()
-    mark: DecimalMark = "."
+    mark: DecimalSeparator = "."
 
     def parse(self, block: bytes) -> pa.Table:
         if not block:
@@ -335,7 +335,7 @@ def _has_row(table: pa.Table, cells: dict[int, str]) -> bool:
         elif not cell:
             alike &= np.asarray(column.is_null())
         else:
-            number = numerals.parse(pa.array([cell]))[0]
+            number = numerals.parse(pa.array([cell]).to_pandas().astype("str"))[0]
             alike &= np.asarray(pc.equal(column, number).fill_null(bool(np.isnan(number))))
         if not alike.any():
             return False

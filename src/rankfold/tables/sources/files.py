@@ -142,10 +142,6 @@ class File:
             ) from None
 
 
-def files_at(location: Location) -> list[File]:
-    return unpacked(File(location))[0]
-
-
 def unpacked(whole: File) -> tuple[list[File], list[str]]:
     """The file itself or, of a zip archive, the tables and the names of the other members."""
     if not whole.location.file_name.lower().endswith(".zip"):
