@@ -25,7 +25,9 @@ class InputSettings(ColumnSettings):
         pattern=r"^[\t -~]$",
         description="One character; a blank means runs of blanks.",
     )
-    decimal: DecimalSeparator | None = Field(default=None, description="Settles numbers such as 1,234.")
+    decimal: DecimalSeparator | None = Field(
+        default=None, description="Settles numbers such as 1,234."
+    )
     skip_rows: int | None = Field(default=None, ge=0, description="Rows above the header.")
     header_rows: int | None = Field(default=None, ge=0, le=5, description="Rows of column names.")
     first_line: int | None = Field(
