@@ -35,5 +35,6 @@ def _declare_inputs(file: Path, version: Version) -> None:
     """Of any type, since MLflow's `double` refuses integers and its `long` refuses gaps."""
     manifest = Manifest.load(file)
     columns = load_model(version).columns
-    manifest.signature.inputs = Schema([ColSpec(AnyType(), name) for name in columns])
+    anything = AnyType()  # type: ignore[no-untyped-call]
+    manifest.signature.inputs = Schema([ColSpec(anything, name) for name in columns])
     manifest.save(file)

@@ -47,7 +47,7 @@ def _prune_run(run: RunRecord, dry_run: bool) -> int:
     if not dry_run:
         for tag in {"report", "features"} & run.tags.keys():
             client().delete_tag(run.id, tag)
-        files.delete_artifacts()
+        files.delete_artifacts()  # type: ignore[no-untyped-call]
         client().set_tag(run.id, "pruned", "true")
     return size
 

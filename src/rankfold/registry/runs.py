@@ -25,6 +25,7 @@ from rankfold.workspace import Claim
 REPORT = "report.html"
 _LONGEST_VALUE = 6000
 """MLflow refuses a longer parameter."""
+_FINISHED = "attributes.status = 'FINISHED'"
 _PAGE = 1000
 """Runs in one answer, as MLflow has it by default."""
 
@@ -126,14 +127,15 @@ def delete_run(run_id: str) -> None:
     client().delete_run(run_id)
 
 
-def finished_runs(
-    model: str | None, count: int | None = 1, since: datetime | None = None, **tags: str
-) -> list[RunRecord]:
+def finished_runs(model: str | None, count: int | None = 1, **tags: str) -> list[RunRecord]:
     """The newest runs with these tags, whose values must hold no quotes: see `search_key`."""
     terms = [f"tags.{name} = '{value}'" for name, value in tags.items()]
-    if since:
-        terms.append(f"attributes.start_time >= {int(since.timestamp() * 1000)}")
-    return search(model, "attributes.status = 'FINISHED'", *terms, count=count)
+    return search(model, _FINISHED, *terms, count=count)
+
+
+def batches_since(model: str, start: datetime) -> list[RunRecord]:
+    started = f"attributes.start_time >= {int(start.timestamp() * 1000)}"
+    return search(model, _FINISHED, "tags.kind = 'score'", started)
 
 
 @store_errors()

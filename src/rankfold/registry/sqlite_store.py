@@ -81,7 +81,8 @@ def _upgrade(database: Path, backup: Path) -> None:
         copy = Path(folder, "copy.db")
         _copy(database, copy)
         _copy(copy, backup)
-        _upgrade_db(sqlalchemy.create_engine(f"{SCHEME}{copy}", poolclass=sqlalchemy.NullPool))
+        engine = sqlalchemy.create_engine(f"{SCHEME}{copy}", poolclass=sqlalchemy.NullPool)
+        _upgrade_db(engine)  # type: ignore[no-untyped-call]
         _copy(copy, database)
     logging.getLogger("rankfold").info(
         f"Migrated the store to MLflow {version('mlflow')}. The old database is kept as {backup}."
