@@ -63,6 +63,7 @@ class _Opening:
     """Those of the first file, spelled as the model spells them."""
     overrides: Overrides = field(init=False)
     notation: Notation | None = None
+    _latest: tuple[RawTable, Converter] | None = None
 
     def dense(self, engine: Threads | Cluster) -> Scanned:
         tables = self.reading.tables()
@@ -151,6 +152,8 @@ class _Opening:
         return {name: length for name, length in lengths.items() if length}
 
     def _converter(self, table: RawTable) -> Converter:
+        if self._latest and self._latest[0] is table:  # The first serves the plan and the scan.
+            return self._latest[1]
         found = table.sample.column_names
         ours = names.respell(found, self.columns)
         if differing := set(ours).symmetric_difference(self.columns):
@@ -164,6 +167,7 @@ class _Opening:
         converter = Converter(dict(zip(ours, found, strict=True)), self.inputs, reader, labels)
         converter = converter.after(table.sample)
         self.notation = converter.reader.found or self.notation
+        self._latest = table, converter
         return converter
 
     def _pieces(self, tables: Iterable[tuple[File, RawTable]], plan: Plan) -> Iterator[InPlace]:

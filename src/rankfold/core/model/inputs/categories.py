@@ -1,5 +1,6 @@
 """Labels to levels, and levels to codes."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from ..cells import Array
-from . import numerals
 
 OTHER = "(other)"
 """The name of the code that rare and unseen levels share."""
@@ -24,6 +24,9 @@ _LEAST_SHARE = 0.01
 """...unless the table is so short that those are this share of it. One row is never enough."""
 _GAPS = ("", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NULL", "null", "None", "#N/A", "#NA", "\\N")
 """Fewer than for numbers, since "none" and "?" can be levels. `pd.read_csv` drops these too."""
+_NUMBER = re.compile(r"[+-]?[0-9]{1,15}(\.[0-9]{0,12})?(e[+-]?[0-9]{1,2})?")
+"""Short enough to be written out exactly."""
+_TRUTHS = ("True", "TRUE", "False", "FALSE")
 _BITS = {"0": "false", "1": "true"}
 
 
@@ -34,21 +37,16 @@ def labels_of(column: Any, gaps: Sequence[str] = ()) -> tuple[Array, list[str | 
     and so are True and "TRUE".
     """
     positions, found = pd.factorize(column)
-    missing = {*_GAPS, *_canonical(gaps)}
-    labels = [None if label in missing else label for label in _canonical(found)]
+    missing = {*_GAPS, *map(_label, gaps)}
+    labels = [None if label in missing else label for label in map(_label, found.tolist())]
     return positions, [*labels, None]  # pandas gives a gap the position -1.
 
 
-def _canonical(cells: Any) -> list[str]:
-    text = pd.Series(cells).astype("str").str.strip()
-    labels: list[str] = text.tolist()
-    # A short exponent, or "1e999999" would be written out.
-    numbers = numerals.matches(text, r"[+-]?[0-9]{1,15}(?:\.[0-9]{0,12})?(?:e[+-]?[0-9]{1,2})?")
-    for at in np.flatnonzero(numbers):
-        labels[at] = format(Decimal(labels[at]).normalize() + 0, "f")
-    for at in np.flatnonzero(numerals.matches(text, "True|TRUE|False|FALSE")):
-        labels[at] = labels[at].lower()
-    return labels
+def _label(cell: object) -> str:
+    text = str(cell).strip()
+    if _NUMBER.fullmatch(text):
+        return format(Decimal(text).normalize() + 0, "f")  # Adding 0 drops the sign of -0.
+    return text.lower() if text in _TRUTHS else text
 
 
 def encode(column: Any, levels: Sequence[str], gaps: Sequence[str] = ()) -> Array:

@@ -67,8 +67,14 @@ _LONGEST = 400
 """Characters in a number: the largest float, written out. It bounds what a pattern can cost."""
 
 
-def matches(text: Any, pattern: str) -> Array:
-    return np.array(text.str.fullmatch(f"(?:{pattern})", na=False), dtype=bool)
+def matches(text: Any, pattern: str, among: Array | None = None) -> Array:
+    """Only the cells marked in `among` can match, which spares the pattern the others."""
+    if among is None or among.all():
+        return np.array(text.str.fullmatch(f"(?:{pattern})", na=False), dtype=bool)
+    found = among.copy()
+    if found.any():
+        found[among] = matches(text[among], pattern)
+    return found
 
 
 def is_ambiguous(cell: str) -> bool:
@@ -191,6 +197,8 @@ class NumberReader:
         return values
 
     def _notation(self, text: Any, names: Sequence[str]) -> Notation:
+        if not (_contain(text, ".").any() or _contain(text, ",").any()):
+            return Notation()
         text = text.fillna("").str.strip()
         points, commas, is_numeric = _evidence(text, len(names))
         own = [_majority(*votes) for votes in zip(points.sum(1), commas.sum(1), strict=True)]
@@ -219,7 +227,7 @@ class NumberReader:
         if not unclear.any():
             return [None] * len(names)
         examples = text[unclear.ravel()]
-        seen = {each for each in _OTHER if examples.str.contains(each, regex=False).any()}
+        seen = {each for each in _OTHER if _contain(examples, each).any()}
         # Beside 593, 1,023 is more likely a count than a number cut at three decimals.
         small = matches(text, r"[+-]?[1-9][0-9]{0,2}").reshape(len(names), -1)
         like_counts = (unclear.any(axis=1) & small.any(axis=1)).any()
@@ -243,9 +251,11 @@ class AmbiguousNumber(ValueError):
 
 def _evidence(text: Any, columns: int) -> tuple[Array, Array, Array]:
     """The cells that need a decimal point, those that need a comma, and the columns of numbers."""
-    odd = ~matches(text, PLAIN) & _is_decorated(text)
+    point = matches(text, PLAIN)
+    comma = matches(text, _WRITTEN[","], among=point)
+    odd = ~point
+    odd[odd] = _is_decorated(text[odd])
     bare = text[odd]
-    point, comma = matches(text, _WRITTEN["."]), matches(text, _WRITTEN[","])
     if len(bare):
         digits = _undecorated(bare)
         point[odd] = matches(digits, _WRITTEN["."])
@@ -257,27 +267,28 @@ def _evidence(text: Any, columns: int) -> tuple[Array, Array, Array]:
 
 
 def _is_precise(text: Any, columns: int, decimal: DecimalSeparator) -> Array:
-    def anywhere(pattern: str) -> Array:
-        return np.asarray(matches(text, pattern).reshape(columns, -1).any(axis=1))
-
-    with_thousands = rf".*[0-9][{_OTHER[decimal]}][0-9]{{3}}[{decimal}].*"
-    return anywhere(rf" *[+-]?[0-9]{{1,3}}[{decimal}][0-9]{{3,}} *") & ~anywhere(with_thousands)
+    fractional = _contain(text, decimal)
+    fine = matches(text, rf" *[+-]?[0-9]{{1,3}}[{decimal}][0-9]{{3,}} *", among=fractional)
+    grouped = fractional & _contain(text, _OTHER[decimal])
+    return np.asarray(
+        fine.reshape(columns, -1).any(axis=1) & ~grouped.reshape(columns, -1).any(axis=1)
+    )
 
 
 def _in_doubt(text: Any, values: Array, decimal: DecimalSeparator, precise: Array) -> Array:
     """The cells read as thousands, in columns where that separator may well mean decimals."""
-    doubt = np.asarray(text.str.contains(_OTHER[decimal], regex=False, na=False))
-    doubt = doubt & np.isfinite(values).ravel()
+    other = _OTHER[decimal]
+    separated = _contain(text, other) & np.isfinite(values).ravel()
+    doubt = matches(text, _AMBIGUOUS, among=separated)
     if doubt.any():
-        doubt[doubt] = matches(text[doubt], _AMBIGUOUS)
-    doubt = doubt.reshape(values.shape)
-    if (columns := doubt.any(axis=1)).any():
-        text = text[np.repeat(columns, values.shape[1])].fillna("").str.strip()
-        points, commas, _ = _evidence(text, columns.sum())
-        contrary = (commas if decimal == "." else points).any(axis=1)
-        suspect = precise[columns] | contrary | _is_precise(text, columns.sum(), decimal)
-        doubt[columns] &= suspect[:, None]
-    return doubt
+        contrary = matches(text, f"[^{other}]*[{other}][^.,]*", among=separated & ~doubt)
+        suspect = contrary.reshape(values.shape).any(axis=1) | precise
+        doubt &= np.repeat(suspect | _is_precise(text, len(values), decimal), values.shape[1])
+    return doubt.reshape(values.shape)
+
+
+def _contain(text: Any, character: str) -> Array:
+    return np.asarray(text.str.contains(character, regex=False, na=False), dtype=bool)
 
 
 def _majority(points: int, commas: int) -> DecimalSeparator | None:

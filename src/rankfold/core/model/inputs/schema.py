@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,14 @@ from .roles import Reason, reason_by_type
 _NAMES_SHOWN = 5
 _FEW_ROWS = 16
 """So few that making objects of their cells costs less than asking for the columns' types."""
+
+
+class _Match(NamedTuple):
+    labels: Any
+    """A frame's columns."""
+    positions: Mapping[str, int]
+    order: Array | None
+    """Of the model's columns in the frame. Empty if they are in place; None if one is absent."""
 
 
 @dataclass(frozen=True)
@@ -103,15 +111,14 @@ class InputSchema:
 
         Where the frame holds just these columns, as floats of one type, nothing is copied.
         """
-        as_trained = self._is_plain and frame.columns.equals(self._labels)
-        if as_trained and (values := _as_floats(frame)) is not None:
-            return self.with_gaps(values)
-        positions = self._positions(frame.columns.tolist(), required)
-        if self._is_plain and len(positions) == len(self.columns):
-            values = _as_floats(frame.take([positions[name] for name in self.columns], axis=1))
+        match = self._latest[0]
+        if not frame.columns.equals(match.labels):
+            match = self._matched(frame.columns, required)
+        if match.order is not None and not (self.levels or self.lengths):
+            values = _as_floats(frame.take(match.order, axis=1) if len(match.order) else frame)
             if values is not None:
                 return self.with_gaps(values)
-        return self._converted(frame, positions)
+        return self._converted(frame, match.positions)
 
     def with_gaps(self, numbers: Array) -> Array:
         """With NaN for each missing code. Not for the codes of categories."""
@@ -165,9 +172,19 @@ class InputSchema:
     def _places(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.columns)}
 
-    @property
-    def _is_plain(self) -> bool:
-        return not (self.levels or self.lengths)
+    @cached_property
+    def _latest(self) -> list[_Match]:
+        """A service sends the same columns each time, and matching costs more than a row does."""
+        return [_Match(self._labels, self._places, np.empty(0, int))]
+
+    def _matched(self, labels: Any, required: Array) -> _Match:
+        positions = self._positions(labels.tolist(), required)
+        if not positions.keys() >= set(self.sources):
+            return _Match(labels, positions, None)
+        order = np.array([positions[name] for name in self.sources])
+        in_order = np.array_equal(order, np.arange(len(labels)))
+        self._latest[0] = match = _Match(labels, positions, order[:0] if in_order else order)
+        return match
 
     def _positions(self, labels: Sequence[Any], required: Array) -> dict[str, int]:
         """Where each of the model's columns, or the list that it is an entry of, is in a frame."""

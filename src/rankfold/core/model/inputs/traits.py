@@ -10,7 +10,8 @@ import numpy as np
 from ..cells import Array
 from . import numerals
 
-EXACT = 1e15
+_EXACT_DIGITS = 15
+EXACT = 10.0**_EXACT_DIGITS
 """Whole numbers from here up may not survive as floats."""
 
 
@@ -113,15 +114,19 @@ def traits_of(values: Array, storage: Sequence[Storage], text: Any) -> list[Trai
         numeric = finite[texts].any(axis=1)
         text, texts = text[np.repeat(numeric, values.shape[1])].str.strip(), texts[numeric]
 
-        def found(pattern: str) -> Array:
-            return numerals.matches(text, pattern).reshape(len(texts), values.shape[1])
+        def found(pattern: str, among: Array) -> Array:
+            return numerals.matches(text, pattern, among).reshape(len(texts), values.shape[1])
 
-        padded[texts] = found(r"0[0-9]+").any(axis=1)
-        coded[texts] = found(r"0[0-9]{3,}|[0-9]{16,}").any(axis=1)
-        styled[texts] |= (finite[texts] & ~found(numerals.PLAIN)).any(axis=1)
-        pointed[texts] = found(r".*(?:[.,][0-9]|[0-9][.eE]|[0-9]{16}).*").any(axis=1)
-        if styled[texts].any():
-            addresses[texts] = found(numerals.ADDRESS).sum(axis=1)
+        digits = np.asarray(text.str.isdigit(), dtype=bool)
+        zeros = digits & np.asarray(text.str.startswith("0"), dtype=bool)
+        long = digits & np.asarray(text.str.len() > _EXACT_DIGITS)
+        others = finite[texts].ravel() & ~digits
+        odd = others & ~numerals.matches(text, numerals.PLAIN, others)
+        padded[texts] = found("0[0-9]+", zeros).any(axis=1)
+        coded[texts] = found("0[0-9]{3,}|[1-9][0-9]*", zeros | long).any(axis=1)
+        styled[texts] |= odd.reshape(len(texts), values.shape[1]).any(axis=1)
+        pointed[texts] = found(".*(?:[.,][0-9]|[0-9][.eE]|[0-9]{16}).*", others).any(axis=1)
+        addresses[texts] = found(numerals.ADDRESS, odd | wordy[texts].ravel()).sum(axis=1)
 
     columns = (
         *(examples, finite.sum(axis=1), words, low, high, values[:, 0], values[:, -1]),
