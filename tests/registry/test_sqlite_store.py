@@ -13,6 +13,7 @@ from mlflow.store.db.utils import _get_alembic_config
 from mlflow.store.tracking.dbmodels.initial_models import Base as FirstTables
 
 from rankfold.errors import RankfoldError
+from rankfold.registry.sqlite_store import drop_details
 from rankfold.registry.store import client
 
 
@@ -28,6 +29,19 @@ def test_no_path_into_the_original_is_left_in_a_copy(project, monkeypatch):
     assert client().get_model_version("plant", "1").source.startswith(copy.as_uri())
     with closing(sqlite3.connect(copy / "mlruns" / "mlflow.db")) as database:
         assert f"{project}/" not in "".join(database.iterdump())
+
+
+def test_dropping_details_leaves_the_chosen_metrics_and_other_runs(project):
+    runs = [client().create_run("0", tags={"kind": "score"}).info.run_id for _ in range(2)]
+    for run in runs:
+        client().log_param(run, "a", 1)
+        for key in ("rows", "other"):
+            client().log_metric(run, key, 2)
+    drop_details(project / "mlruns" / "mlflow.db", runs[0], ["rows"])
+    thin, whole = (client().get_run(run).data for run in runs)
+    assert (thin.params, thin.metrics, thin.tags["kind"]) == ({}, {"rows": 2}, "score")
+    assert client().get_metric_history(runs[0], "other") == []
+    assert (len(whole.params), len(whole.metrics)) == (1, 2)
 
 
 def query(database, statement):

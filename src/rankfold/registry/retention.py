@@ -9,7 +9,11 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from rankfold.registry import runs, versions
 from rankfold.registry.runs import RunRecord
-from rankfold.registry.store import client, exclusively, store_errors, tracking_uri
+from rankfold.registry.sqlite_store import drop_details
+from rankfold.registry.store import client, exclusively, local_database, store_errors, tracking_uri
+
+_KEPT_METRICS = ("rows", "alarms", "events", "drift")
+"""What the history of batches is drawn from."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ def _prune_run(run: RunRecord, dry_run: bool) -> int:
         for tag in {"report", "features"} & run.tags.keys():
             client().delete_tag(run.id, tag)
         files.delete_artifacts()  # type: ignore[no-untyped-call]
+        if database := local_database():
+            drop_details(database, run.id, _KEPT_METRICS)
         client().set_tag(run.id, "pruned", "true")
     return size
 

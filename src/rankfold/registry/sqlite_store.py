@@ -1,11 +1,12 @@
 """The only code that reaches past MLflow's API, into the tables of a local SQLite store.
 
-MLflow keeps absolute paths there and has no call that changes them, and it migrates the tables
-without a backup. `test_sqlite_store.py` fails when a release of MLflow changes what this relies on.
+MLflow has no call that changes its absolute paths or deletes a metric, and it migrates the tables
+without a backup. `test_sqlite_store.py` fails when a release changes what this relies on.
 """
 
 import logging
 import sqlite3
+from collections.abc import Sequence
 from contextlib import closing
 from importlib.metadata import version
 from importlib.resources import files
@@ -39,6 +40,15 @@ def prepare(database: Path) -> None:
     create_database(database, "mlflow", _create)
     _migrate(database)
     _follow_move(database)
+
+
+def drop_details(database: Path, run_id: str, kept_metrics: Sequence[str]) -> None:
+    """Delete a run's parameters and other metrics, which are most of its size in the database."""
+    others = f"run_uuid = ? AND key NOT IN ({', '.join('?' * len(kept_metrics))})"
+    with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection, connection:
+        connection.execute("DELETE FROM params WHERE run_uuid = ?", [run_id])
+        for table in ("metrics", "latest_metrics"):
+            connection.execute(f"DELETE FROM {table} WHERE {others}", [run_id, *kept_metrics])
 
 
 def _create(database: Path) -> None:
