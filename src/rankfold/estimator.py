@@ -1,7 +1,7 @@
 """`Reducer`, the scikit-learn face of the numerics."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import fields, replace
 from operator import add
 from typing import Any, Literal, Self, TypeVar
@@ -9,25 +9,35 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
+from pydantic import ValidationError
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array, validate_data
 
+from rankfold.core import storage, training
 from rankfold.core.fit.folds import plan_folds
 from rankfold.core.fit.options import FitOptions, LimitKind, Rotation, Rule, Scaling
-from rankfold.core.model.cells import Array, Matrix, is_sparse, row_blocks, stored_cells
-from rankfold.core.model.inputs import matrix_of, numbers_of
-from rankfold.core.model.model import Model, Scored
+from rankfold.core.model.cells import (
+    SAMPLE_CELLS,
+    Array,
+    Matrix,
+    is_sparse,
+    row_blocks,
+    stored_cells,
+)
+from rankfold.core.model.inputs import InputSchema
+from rankfold.core.model.io import MODEL
+from rankfold.core.model.model import Model
+from rankfold.core.model.monitor import Diagnosis
 from rankfold.core.monitoring.drift import Drift, assess
+from rankfold.core.stability.alignment import keep_axes
 from rankfold.core.stability.bootstrap import Stability, bootstrap
-from rankfold.core.stats.sampling import draw
-from rankfold.core.training import Fit, choose_k, fit_model, scale
-from rankfold.core.updating import update
+from rankfold.core.stats.sampling import draw, repeats_for
+from rankfold.core.training import Fit
 from rankfold.engines import ArrayTable, Threads
-from rankfold.errors import DataError
+from rankfold.errors import ConfigError, DataError
 
 Result = TypeVar("Result")
-_THREAD_CELLS = 4_000_000
 _ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
@@ -35,11 +45,13 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Scaling, PCA and the choice of k, for tables with gaps, spikes and dead columns.
 
     Takes arrays, DataFrames (matched by column name) and sparse matrices. NaN is a gap, as is a
-    masked cell.
+    masked cell. A frame's categories, booleans and lists are encoded, and its ids, free text and
+    dates are left out.
 
     Parameters
     ----------
-    n_components : "cv", "kaiser", "elbow", "parallel", a share of variance, or a count
+    n_components : "cv", "shared", "all", "kaiser", "elbow", "parallel", a share or a count
+    categories : further columns to encode as categories, such as integer codes
     scaling : "robust" (median and IQR, with outliers tamed), "standard" or "none"
     max_components, min_variance : bounds on whatever `n_components` gives; the first wins
     rotation : None or "varimax"
@@ -48,7 +60,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     limits : "held_out", or "textbook" for the F and Jackson-Mudholkar limits
     folds : for cross-validation and for the limits
     forget : the share of the earlier rows' weight that each `partial_fit` drops
-    random_state : seeds the sample and the randomized solver; None is 0, so a fit always repeats
+    random_state : a seed or a RandomState for the sample and the solver; None is 0
     n_jobs : threads, as in joblib
 
     Attributes
@@ -62,20 +74,21 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     solver_ : "covariance", "gram" or "randomized"
     limits_ : the alarm limits
     left_out_ : dict, from a column's name to the reason
-    tamed_ : array (columns,), counts of cells that were clipped or treated as gaps
+    tamed_ : array (columns,), counts of cells so far out that they were treated as gaps
     gross_rows_ : positions of rows that were left out as gross errors
 
     Examples
     --------
     >>> from sklearn.datasets import load_wine
     >>> Reducer().fit_transform(load_wine().data).shape
-    (178, 3)
+    (178, 10)
     """
 
     def __init__(
         self,
         n_components: Rule | int | float = "cv",
         *,
+        categories: Collection[Any] | None = None,
         scaling: Scaling = "robust",
         max_components: int | None = None,
         min_variance: float | None = None,
@@ -85,10 +98,11 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         limits: LimitKind = "held_out",
         folds: int = 5,
         forget: float = 0.0,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_components = n_components
+        self.categories = categories
         self.scaling = scaling
         self.max_components = max_components
         self.min_variance = min_variance
@@ -101,35 +115,47 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: object = None, groups: Any = None) -> Self:
-        """Rows that share a label in `groups` stay in one fold. `y` is ignored."""
-        chosen = {each.name: getattr(self, each.name) for each in fields(FitOptions)}
-        chosen["random_state"] = self.random_state or 0
-        options = FitOptions(**chosen)
-        values, names = self._training_values(X)
-        scaled = scale(self._table(values), names, options, _codes(groups))
-        selection = choose_k(scaled, options)
-        if options.n_components == "cv" and not selection.has_structure and len(names) > 1:
-            warnings.warn(selection.reason, stacklevel=2)
-        return self._adopt(fit_model(scaled, selection, options))
+    def fit(self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Rows that share a label in `groups` stay in one fold. A weight of 2 counts twice."""
+        options = self._options()
+        values, inputs = self._training_values(X)
+        codes = _codes(groups)
+        if sample_weight is not None:
+            rows = repeats_for(sample_weight, values)
+            values, codes = values[rows], None if codes is None else codes[rows]
+        fit = training.fit(self._table(values), inputs, options, codes)
+        if (
+            options.n_components in ("cv", "shared")
+            and len(inputs.columns) > 1
+            and not fit.selection.has_structure
+        ):
+            warnings.warn(fit.selection.reason, stacklevel=2)
+        return self._adopt(fit)
 
     def partial_fit(self, X: Any, y: object = None) -> Self:
-        """Learn from further rows. The first call fixes the columns in use and k."""
+        """Learn from further rows. The first call fixes the columns, k and the features' axes."""
         if not hasattr(self, "_fit"):
             return self.fit(X)
-        return self._adopt(update(self._fit, self._table(self._values(X)), self.forget))
+        table = self._table(self._values(X))
+        fit = training.update(self._fit, table, self.forget)
+        return self._adopt(replace(fit, model=keep_axes(fit.model, self._model)))
 
     def transform(self, X: Any) -> Array:
-        """(rows, k). Gaps are estimated, and a row with nothing observed gives NaN."""
-        return self._filled(self._model.transform, self._values(X), self.n_components_)
+        """(rows, k). Gaps are estimated, and a row with nothing observed gives NaN.
+
+        The features are float32 if the table is.
+        """
+        values = self._values(X)
+        return self._filled(self._model.transform, values, self.n_components_, values.dtype)
 
     def inverse_transform(self, X: Any) -> Array:
-        """(rows, columns), in the columns' own units."""
+        """(rows, columns), in the columns' own units. A category has its likeliest level."""
         model = self._model
         features = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan")
         if features.shape[1] != model.n_components:
             raise ValueError(f"X has {features.shape[1]} features; expected {model.n_components}.")
-        return model.inverse_transform(features)
+        values = model.inverse_transform(features)
+        return np.asarray(model.inputs.frame_of(values) if model.inputs.levels else values)
 
     def diagnose(self, X: Any) -> Any:
         """A DataFrame of `t2`, `q`, `distance`, `alarm` and `top_columns` for each row."""
@@ -142,11 +168,13 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             index=_index_of(X),
         )
         causes = np.concatenate([part.causes for part in parts])
-        return frame.assign(top_columns=self._model.name_causes(causes))
+        return frame.assign(top_columns=self._model.monitor.name_causes(causes))
 
     def contributions(self, X: Any) -> Any:
         """A DataFrame, rows by input columns: how much each cell adds to its row's alarm."""
-        shares = self._filled(self._model.contributions, self._values(X), self.n_features_in_)
+        shares = self._filled(
+            self._model.monitor.contributions, self._values(X), len(self._labels), float
+        )
         return pd.DataFrame(shares, index=_index_of(X), columns=self._labels, copy=False)
 
     def drift(self, X: Any) -> Drift:
@@ -155,12 +183,14 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if not values.shape[0]:
             raise DataError("The batch has no rows, so there is nothing to judge.")
         alarms = sum(int(part.alarm.sum()) for part in self._scored(values))
-        return assess(self._model, self._fit.baseline, draw(self._table(values)), alarms)
+        return assess(
+            self._model, self._fit.calibration.baseline, draw(self._table(values)), alarms
+        )
 
     def bootstrap(self, X: Any, groups: Any = None) -> Stability:
         """Given the fitted table: 95% intervals, and a verdict on each component."""
         sample = draw(self._table(self._values(X)), self._fit.options.random_state)
-        labels = plan_folds(sample, self._model.units, self.folds, _codes(groups))[2]
+        labels = plan_folds(sample, self._model.scaler, self.folds, _codes(groups))[2]
         return bootstrap(self._fit, replace(sample, groups=labels))
 
     def loadings(self, kind: Literal["direction", "correlation"] = "direction") -> Any:
@@ -188,7 +218,35 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fit travels in its stored form, which holds no class of ours and outlasts renames."""
+        state = dict(super().__getstate__())
+        if fit := state.get("_fit"):
+            state["_fit"] = MODEL.to_arrays(fit.model, "model.") | storage.FIT.to_arrays(fit)
+            state["_fit"] |= storage.BASELINE.to_arrays(fit.calibration.baseline, "baseline.")
+            del state["selection_"], state["limits_"], state["left_out_"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if arrays := state.get("_fit"):
+            model = MODEL.from_arrays(arrays, "model.")
+            baseline = storage.BASELINE.from_arrays(arrays, "baseline.")
+            self._adopt(storage.assemble(storage.FIT.from_arrays(arrays), model, baseline))
+
+    def _options(self) -> FitOptions:
+        chosen = {each.name: getattr(self, each.name) for each in fields(FitOptions)}
+        if isinstance(self.random_state, np.random.RandomState):
+            chosen["random_state"] = self.random_state.randint(np.iinfo(np.int32).max)
+        try:
+            return FitOptions(**chosen | {"random_state": chosen["random_state"] or 0})
+        except ValidationError as error:
+            first = error.errors()[0]
+            problem = first["msg"].removeprefix("Value error, ")
+            raise ConfigError(f"{first['loc'][0]} is {first['input']!r}: {problem}.") from None
 
     @property
     def _model(self) -> Model:
@@ -197,41 +255,57 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self._fit.model
 
     def _adopt(self, fit: Fit) -> Self:
-        model, units = fit.model, fit.model.units
+        model, scaler = fit.model, fit.model.scaler
         self._fit = fit
         self.n_components_ = model.n_components
         self.components_ = model.components
         self.explained_variance_ = model.explained_variance
         self.explained_variance_ratio_ = model.explained_variance / fit.total_variance
         self.center_, self.scale_ = model.center, model.scale
-        offset = units.median - model.center[units.used] + model.projection.mean * units.unit
-        self.mean_ = model.widen(offset) / model.scale
-        self.selection_, self.solver_, self.limits_ = fit.selection, fit.solver, model.limits
-        self.left_out_, self.tamed_, self.gross_rows_ = fit.left_out, fit.tamed, fit.gross_rows
+        offset = scaler.median - model.center[scaler.source] + model.projection.mean * scaler.unit
+        offset[scaler.numbers :] = 0
+        self.mean_ = scaler.by_column(offset) / model.scale
+        self.selection_, self.solver_, self.limits_ = (
+            fit.selection,
+            fit.solver,
+            model.monitor.limits,
+        )
+        self.left_out_, self.tamed_, self.gross_rows_ = (
+            {**model.inputs.ignored, **fit.left_out},
+            fit.tamed,
+            fit.gross_rows,
+        )
         return self
 
-    def _training_values(self, X: Any) -> tuple[Matrix, list[str]]:
-        if isinstance(X, pd.DataFrame):
-            names = [str(name) for name in X.columns]
-            for name in pd.Index(names)[pd.Index(names).duplicated()][:1]:
-                raise ValueError(f"Several columns are named {name!r}; each needs its own name.")
-            values = check_array(numbers_of(X), estimator=self, **_ACCEPTED)
-            validate_data(self, X.set_axis(names, axis=1), skip_check_array=True)
-            self._labels = X.columns
-            return values, names
-        values = _canonical(validate_data(self, _unmasked(X), **_ACCEPTED))
-        generated = [f"x{index}" for index in range(values.shape[1])]
-        self._labels = pd.Index(getattr(self, "feature_names_in_", generated))
-        return values, self._labels.tolist()
+    def _training_values(self, X: Any) -> tuple[Matrix, InputSchema]:
+        self._by_name = hasattr(X, "columns")
+        if not self._by_name:
+            X = _canonical(validate_data(self, _unmasked(X), **_ACCEPTED))
+            self._labels: list[Any] = [f"x{index}" for index in range(X.shape[1])]
+            if self.categories:
+                raise ConfigError("categories names columns, so X must be a DataFrame.")
+            return X, InputSchema(tuple(self._labels))
+        frame = _as_pandas(X)
+        inputs = InputSchema.infer(frame, self.categories or ())
+        if not inputs.columns:
+            raise DataError("The table has no column of numbers or of categories.")
+        labels = frame.columns.tolist()
+        given = dict(zip(map(str, labels), labels, strict=True))
+        self._labels = [given.get(name, name) for name in inputs.columns]
+        # Like scikit-learn, call them names only if they are text.
+        self.n_features_in_ = len(labels)
+        vars(self).pop("feature_names_in_", None)
+        if all(isinstance(label, str) for label in labels):
+            self.feature_names_in_ = np.array(labels, dtype=object)
+        return inputs.values_of(frame, np.ones(len(inputs.columns), dtype=bool)), inputs
 
     def _values(self, X: Any) -> Matrix:
         model = self._model
+        if self._by_name and hasattr(X, "columns"):
+            return model.inputs.values_of(_as_pandas(X), model.used)
+        if model.inputs.levels or model.inputs.lengths or model.inputs.ignored:
+            raise ValueError("This Reducer was fitted on more than numbers; pass it a DataFrame.")
         named = hasattr(self, "feature_names_in_")
-        if named and hasattr(X, "columns"):
-            frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame.from_arrow(X)
-            if frame.columns.identical(self._labels):
-                return numbers_of(frame)
-            return matrix_of(frame, model.columns, model.used)
         # Validation costs many times what one row does, and a plain array needs none.
         plain = type(X) is np.ndarray and X.dtype.char in "df" and X.ndim == 2 and len(X)
         if plain and not named and X.shape[1] == self.n_features_in_:
@@ -242,20 +316,30 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return ArrayTable(values, Threads(effective_n_jobs(self.n_jobs)))
 
     def _in_parts(self, function: Callable[[slice], Result], values: Matrix) -> list[Result]:
-        if stored_cells(values) <= _THREAD_CELLS:
+        if stored_cells(values) <= SAMPLE_CELLS:
             return [function(slice(None))]
-        parts = list(row_blocks(values, _THREAD_CELLS))
+        parts = list(row_blocks(values, SAMPLE_CELLS))
         engine = self._table(values).engine
         return engine.map_merge(lambda rows: [function(rows)], parts, add, "Scoring")
 
-    def _scored(self, values: Matrix) -> list[Scored]:
-        return self._in_parts(lambda rows: self._model.score(values[rows]), values)
+    def _scored(self, values: Matrix) -> list[Diagnosis]:
+        return self._in_parts(lambda rows: self._model.monitor.diagnose(values[rows]), values)
 
-    def _filled(self, fill: Callable[[Matrix, Array], Array], values: Matrix, width: int) -> Array:
+    def _filled(
+        self, fill: Callable[[Matrix, Array], Array], values: Matrix, width: int, dtype: Any
+    ) -> Array:
         """Each thread writes its own rows of the result, which spares joining them."""
-        result = np.empty((values.shape[0], width))
+        result = np.empty((values.shape[0], width), dtype)
         self._in_parts(lambda rows: fill(values[rows], result[rows]), values)
         return result
+
+
+def _as_pandas(frame: Any) -> Any:
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    import pyarrow as pa
+
+    return pa.table(frame).to_pandas()
 
 
 def _unmasked(X: Any) -> Any:

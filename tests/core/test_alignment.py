@@ -4,6 +4,7 @@ from scipy.stats import ortho_group
 
 from rankfold.core import training
 from rankfold.core.fit.options import FitOptions
+from rankfold.core.model.inputs import InputSchema
 from rankfold.core.stability import alignment
 from rankfold.engines import ArrayTable
 from support import factor_table
@@ -13,9 +14,8 @@ FEATURES = np.random.default_rng(0).standard_normal((500, 4)) * [4, 3, 2, 1]
 
 def fitted(table, k=3):
     numbers, options = table.drop(columns="label"), FitOptions(n_components=k)
-    scaled = training.scale(ArrayTable(numbers.to_numpy()), list(numbers), options)
-    model = training.fit_model(scaled, training.choose_k(scaled, options), options).model
-    return model, alignment.ordinary_rows(model, scaled.sample.values)
+    model = training.fit(ArrayTable(numbers.to_numpy()), InputSchema(tuple(numbers)), options).model
+    return model, alignment.ordinary_rows(model, numbers.to_numpy())
 
 
 def test_any_rotation_is_undone():

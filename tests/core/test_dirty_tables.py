@@ -118,7 +118,7 @@ def test_gaps_are_estimated_from_the_rest_of_the_row(rows, columns):
 @pytest.mark.parametrize(("columns", "share"), [(12, 0.3), (300, 0.2), (1100, 0.001)])
 def test_estimates_equal_the_conditional_mean(columns, share):
     source = Source(columns)
-    gaussian = Reducer().fit(source(400))._fit.model.gaussian
+    gaussian = Reducer().fit(source(400))._fit.model.factor_model
     precision = np.eye(columns) - gaussian.factors @ gaussian.factors.T
     covariance = np.linalg.inv(precision) * np.outer(gaussian.noise, gaussian.noise)
     rows = source(6, gaps=share)
@@ -184,7 +184,7 @@ def test_a_row_does_not_depend_on_its_batch():
     batch[::7, 2] = 1e6
     alone = np.vstack([reducer.transform(row[None]) for row in batch])
     assert_allclose(reducer.transform(batch), alone, atol=1e-10)
-    assert_allclose(reducer._fit.model.score(batch).features, alone, atol=1e-10)
+    assert_allclose(reducer._fit.model.transform(batch), alone, atol=1e-10)
     assert_allclose(reducer.diagnose(batch[40:41]).q, reducer.diagnose(batch).q[40])
 
 

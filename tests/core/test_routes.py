@@ -10,8 +10,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from rankfold import Reducer
+from rankfold.core import storage
 from rankfold.core.fit.options import FitOptions
-from rankfold.core.model.io import from_arrays, to_arrays
+from rankfold.core.model.inputs import InputSchema
+from rankfold.core.model.io import MODEL
 from rankfold.core.stats.chunks import Chunk
 from rankfold.core.stats.quantiles import (
     QUARTILES,
@@ -20,8 +22,9 @@ from rankfold.core.stats.quantiles import (
     exact_quartiles,
     streamed_quartiles,
 )
-from rankfold.core.training import Fit, choose_k, fit_model, scale
+from rankfold.core.training import fit
 from rankfold.engines import ArrayTable, Cluster, PartitionedTable, Threads
+from rankfold.registry import formats
 from simulated import Source, angle
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -34,9 +37,8 @@ def in_chunks(values, rows, engine=None, **settings):
 
 
 def train(table):
-    options = FitOptions()
-    scaled = scale(table, [f"x{column}" for column in range(table.shape[1])], options)
-    return fit_model(scaled, choose_k(scaled, options), options)
+    names = tuple(f"x{column}" for column in range(table.shape[1]))
+    return fit(table, InputSchema(names), FitOptions())
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +67,9 @@ def test_memory_chunks_and_cluster_agree(cluster, rows, chunks, kind, seed):
         assert found.selection.k == expected.selection.k
         assert angle(found.model.components, expected.model.components) < 1e-3
         assert found.missing.tolist() == np.isnan(table).sum(axis=0).tolist()
-        assert found.model.limits.distance == pytest.approx(expected.model.limits.distance)
+        assert found.model.monitor.limits.distance == pytest.approx(
+            expected.model.monitor.limits.distance
+        )
 
 
 def awkward_columns(rows):
@@ -96,8 +100,9 @@ def assert_within_rank_error(table, quartiles):
 
 def test_streamed_quartiles_are_within_the_rank_error():
     table = awkward_columns(200_000)
-    outline = scale(in_chunks(table, 7_000), list("abcde"), FitOptions()).outline
-    assert_within_rank_error(table, outline.quantiles(QUARTILES))
+    assert_within_rank_error(
+        table, train(in_chunks(table, 7_000)).sufficient.sketch.quantiles(QUARTILES)
+    )
 
 
 def test_streamed_quartiles_recover_from_useless_edges():
@@ -143,7 +148,7 @@ def test_sparse_input_gives_the_dense_model(rows, columns, solver):
     stored = sparse.coo_matrix(table)
     expected, found = Reducer(3).fit(table), Reducer(3).fit(stored)
     assert found.solver_ == solver
-    assert found.selection_.rules["cv"] == expected.selection_.rules["cv"] >= 3
+    assert found.selection_.shared == expected.selection_.shared >= 3
     assert_allclose(found.transform(stored), expected.transform(table), atol=1e-6)
     for name in ("t2", "q", "distance"):
         assert_allclose(found.diagnose(stored)[name], expected.diagnose(table)[name], rtol=1e-5)
@@ -171,8 +176,17 @@ def test_a_wide_table_larger_than_its_budget():
 
 def test_a_fit_survives_being_stored_as_plain_arrays(tmp_path):
     table = Source()(300, gaps=0.02)
-    fit = train(ArrayTable(table))
-    np.savez(tmp_path / "fit.npz", **to_arrays(fit))
-    loaded = from_arrays(Fit, np.load(tmp_path / "fit.npz", allow_pickle=False))
-    assert (loaded.options, loaded.model.limits) == (fit.options, fit.model.limits)
-    assert_allclose(loaded.model.score(table).distance, fit.model.score(table).distance, rtol=0)
+    fitted = train(ArrayTable(table))
+    MODEL.save(fitted.model, tmp_path / "model.npz")
+    storage.FIT.save(fitted, tmp_path / "fit.npz")
+    model, baseline = formats.read_model(tmp_path), fitted.calibration.baseline
+    loaded = formats.read_fit(tmp_path / "fit.npz", model, baseline)
+    assert (loaded.options, loaded.model.monitor.limits) == (
+        fitted.options,
+        fitted.model.monitor.limits,
+    )
+    assert_allclose(
+        loaded.model.monitor.diagnose(table).distance,
+        fitted.model.monitor.diagnose(table).distance,
+        rtol=0,
+    )

@@ -28,7 +28,22 @@ def test_updates_of_one_row_are_exact():
     reducer = Reducer(2, scaling="standard").fit(table[:100])
     for row in table[100:]:
         reducer.partial_fit(row[None])
-    assert_allclose(reducer.components_, Reducer(2, scaling="standard").fit(table).components_)
+    whole = Reducer(2, scaling="standard").fit(table)
+    assert angle(reducer.components_, whole.components_) < 1e-9
+    assert_allclose(reducer.explained_variance_.sum(), whole.explained_variance_.sum())
+
+
+def test_an_update_keeps_the_axes_where_eigenvalues_nearly_tie():
+    rng = np.random.default_rng(0)
+
+    def table():
+        return np.repeat(rng.normal(size=(400, 3)), 5, axis=1) + 0.3 * rng.normal(size=(400, 15))
+
+    reducer, probe = Reducer().fit(table()), table()
+    before = reducer.transform(probe)
+    for _ in range(5):
+        after = reducer.partial_fit(table()).transform(probe)
+        assert np.corrcoef(before.T, after.T).diagonal(3).min() > 0.99
 
 
 def test_a_table_too_wide_for_a_matrix_is_updated_from_its_components():

@@ -20,7 +20,7 @@ SAMPLES = sorted(HERE.glob("format_*"))
 
 
 def restore(sample):
-    with claim() as mine, runs.start_run("old", "train", mine, {}) as run:
+    with claim() as mine, runs.start_run("old", "train", mine, {"data": "table.csv"}) as run:
         with run.artifacts() as folder:
             shutil.copytree(sample / "artifacts", folder, dirs_exist_ok=True)
         tags = json.loads((sample / "tags.json").read_text())

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from rankfold.core.model.model import Scored
+from rankfold.core.model.monitor import Diagnosis
 from rankfold.core.stats.chunks import Chunk
 from rankfold.report import Trace
 from rankfold.report.trace import SPANS, STATISTICS, WORST_ROWS
@@ -21,7 +21,7 @@ def model():
 def test_any_chunking_gives_what_the_whole_batch_gives(model, chunk_rows):
     values = planted(10_000, 8, seed=1)
     values[2_000:2_012] = np.nan  # two whole spans of five rows, and part of a third
-    scored, trace = model.score(values), trace_of(model, values, chunk_rows)
+    scored, trace = model.monitor.diagnose(values), trace_of(model, values, chunk_rows)
 
     for index, name in enumerate(STATISTICS):
         spans = np.delete(getattr(scored, name).reshape(SPANS, 5), [400, 401], axis=0)
@@ -31,7 +31,9 @@ def test_any_chunking_gives_what_the_whole_batch_gives(model, chunk_rows):
             peaks.statistics[:, index], getattr(scored, name)[peaks.positions]
         )
         np.testing.assert_allclose(trace.typical(index), np.exp(np.nanmean(np.log(spans), axis=1)))
-    ratios = np.maximum(scored.t2 / model.limits.t2, scored.distance / model.limits.distance)
+    ratios = np.maximum(
+        scored.t2 / model.monitor.limits.t2, scored.distance / model.monitor.limits.distance
+    )
     worst = sorted(np.flatnonzero(scored.alarm), key=lambda row: -ratios[row])[:WORST_ROWS]
     assert trace.worst().positions.tolist() == worst
     assert trace.alarms == trace.blamed.sum() == scored.alarm.sum()
@@ -45,7 +47,7 @@ def test_spikes_survive_ten_million_rows_in_a_bounded_summary(model):
     for start in range(0, rows, step):
         t2 = rng.random(step)
         t2[[at - start for at in spikes if start <= at < start + step]] = 1e6
-        scored = Scored(values, t2, t2, t2, t2 > 1, causes)
+        scored = Diagnosis(t2, t2, t2, t2 > 1, causes)
         part = Trace.of(model, Chunk(start, values), scored, rows)
         trace = trace.merged(part) if trace else part
 
@@ -63,9 +65,13 @@ def test_the_worst_row_keeps_the_cell_to_blame(model, kind):
 
 
 def test_textbook_limits_rank_rows_by_q(model):
-    textbook = replace(model, limits=replace(model.limits, t2=1e9, distance=np.inf))
+    limits = replace(model.monitor.limits, t2=1e9, distance=np.inf)
+    textbook = replace(model, monitor=replace(model.monitor, limits=limits))
     values = planted(3_000, 8, seed=1)
-    assert trace_of(textbook, values).worst().positions[0] == textbook.score(values).q.argmax()
+    assert (
+        trace_of(textbook, values).worst().positions[0]
+        == textbook.monitor.diagnose(values).q.argmax()
+    )
 
 
 def test_a_chunk_with_nothing_observed_adds_nothing(model):

@@ -1,4 +1,4 @@
-"""read -> validate -> scale -> choose k -> fit -> align -> bootstrap -> decide -> register"""
+"""read -> validate -> summarize -> choose k -> fit -> align -> bootstrap -> decide -> register"""
 
 from prefect import flow
 
@@ -21,7 +21,7 @@ from rankfold.tasks.publish import (
     set_alias,
 )
 from rankfold.tasks.step import say
-from rankfold.tasks.train import choose_k, fit_model, fit_options, resample, scale
+from rankfold.tasks.train import choose_k, fit_model, fit_options, resample, summarize
 
 
 @flow(name="rankfold-train", persist_result=False)
@@ -40,11 +40,11 @@ def train(
         checked = validate(table, settings, run=run)
 
         options = fit_options(settings)
-        scaled = scale(checked.dataset, options, settings.groups)
-        fit = fit_model(scaled, choose_k(scaled, options), options)
-        rows = ordinary_rows(fit.model, scaled.sample.values)
+        statistics = summarize(checked.dataset, options, settings)
+        fit = fit_model(statistics, *choose_k(statistics, options), options)
+        rows = ordinary_rows(fit.model, statistics.sample.values)
         fit = align(fit, rows, settings)
-        stability = resample(fit, scaled.sample)
+        stability = resample(fit, statistics.sample)
 
         log_training(run, settings, checked.dataset, fit, stability)
         log_rows(run, checked.dataset)
@@ -52,6 +52,8 @@ def train(
         with exclusively(name):
             decision = decide(fit.model, rows, settings, after_drift)
             version = register(run, name, fit, checked.contract, rows, [table.fingerprint], tags)
-            report = report_training(run, checked, fit, scaled.sample, stability, version, decision)
+            report = report_training(
+                run, checked, fit, statistics.sample, stability, version, decision
+            )
             set_alias(run, version, decision)
     return outcomes.Trained.of(*report, checked)

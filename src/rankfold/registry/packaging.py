@@ -2,11 +2,11 @@
 
     model/              an MLflow model that loads without Rankfold
       code/             the scoring source
-      data/rankfold/    scaler, loadings and limits; missing-value codes; the format's number
+      data/rankfold/    input schema, scaler, loadings and limits; the format's number
     monitoring/         the contract and the drift baseline, for `rankfold score`
     fit/fit.npz         the summaries that `rankfold update` continues from
 
-What a release has stored must open in every later one. `tests/registry/format_1` holds them to it.
+What a release has stored must open in every later one. `tests/registry/format_*` hold them to it.
 """
 
 import json
@@ -23,22 +23,23 @@ from typing import Any
 
 import mlflow.pyfunc
 import numpy as np
-import pandas as pd
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
+from rankfold.core import storage
 from rankfold.core.model.cells import Array
-from rankfold.core.model.io import from_arrays, to_arrays
+from rankfold.core.model.io import MODEL
 from rankfold.core.model.model import Model
 from rankfold.core.monitoring.baseline import Baseline
 from rankfold.core.training import Fit
 from rankfold.errors import ConfigError, RankfoldError
+from rankfold.registry import format_1, formats
+from rankfold.registry.formats import FORMAT
 from rankfold.registry.runs import Run, download
-from rankfold.registry.served import CODES_FILE, MODEL_FILE, read_model
+from rankfold.registry.served import MODEL_FILE
 from rankfold.registry.store import store_errors
 from rankfold.registry.versions import Version, download_files
 
-FORMAT = 1
 MODEL_PATH = "model"
 _DATA = "rankfold"
 _REQUIREMENTS = ["mlflow", "numpy", "pandas", "scipy"]
@@ -61,14 +62,11 @@ def format_tags() -> dict[str, str]:
     return {"format": str(FORMAT), "rankfold_version": installed("rankfold")}
 
 
-def save(
-    run: Run, fit: Fit, contract: str, missing_codes: list[float], fingerprints: list[str]
-) -> None:
+def save(run: Run, fit: Fit, contract: str, fingerprints: list[str]) -> None:
     with run.artifacts() as folder, TemporaryDirectory(dir=run.scratch) as parts:
         data = _new_folder(Path(parts, _DATA))
-        _write_arrays(data / MODEL_FILE, fit.model)
+        MODEL.save(fit.model, data / MODEL_FILE)
         (data / "format.json").write_text(json.dumps(format_tags()))
-        (data / CODES_FILE).write_text(json.dumps(missing_codes))
         code = _copy_scoring_code(Path(parts))
         outputs = Schema([ColSpec("double", name) for name in fit.model.feature_names])
         # MLflow warns that there is no input example, which would be a row of the user's data.
@@ -83,9 +81,10 @@ def save(
                 metadata=_metadata(fit.model),
                 pip_requirements=[f"{name}=={installed(name)}" for name in _REQUIREMENTS],
             )
-        _write_arrays(_new_folder(folder / "monitoring") / "baseline.npz", fit.baseline)
+        baseline_file = _new_folder(folder / "monitoring") / "baseline.npz"
+        storage.BASELINE.save(fit.calibration.baseline, baseline_file)
         (folder / "monitoring" / "contract.json").write_text(contract, "utf-8")
-        _write_arrays(_new_folder(folder / "fit") / "fit.npz", fit)
+        storage.FIT.save(fit, _new_folder(folder / "fit") / "fit.npz")
         (folder / "fit" / "fingerprints.json").write_text(json.dumps(fingerprints))
 
 
@@ -93,7 +92,7 @@ def verify(run: Run, model: Model, rows: Array) -> None:
     """Load the model back from the store as a downstream user would, and compare its features."""
     folder = download(run.id, MODEL_PATH, _new_folder(run.scratch / run.id))
     loaded = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
-    found = loaded.predict(pd.DataFrame(rows, columns=list(model.columns)))
+    found = loaded.predict(model.inputs.frame_of(rows))
     expected = model.transform(rows)
     tolerance = 1e-9 * np.nanmax(np.abs(expected), initial=0)
     if not np.allclose(np.asarray(found), expected, rtol=0, atol=tolerance, equal_nan=True):
@@ -105,20 +104,29 @@ def verify(run: Run, model: Model, rows: Array) -> None:
 
 def load_model(version: Version) -> Model:
     with _fetched(version, f"{MODEL_PATH}/data/{_DATA}") as folder:
-        return read_model(folder)
+        model: Model = _reader(version).read_model(folder)
+        return model
 
 
 def load(version: Version) -> Stored:
     model = load_model(version)
-    with _fetched(version, "monitoring") as folder, np.load(folder / "baseline.npz") as arrays:
+    with _fetched(version, "monitoring") as folder:
         contract = (folder / "contract.json").read_text("utf-8")
-        return Stored(version, model, from_arrays(Baseline, arrays), contract)
+        return Stored(
+            version, model, _reader(version).read_baseline(folder / "baseline.npz"), contract
+        )
 
 
 def load_fit(version: Version) -> tuple[Fit, list[str]]:
     """The whole fit, and the fingerprints of the tables that went into it."""
-    with _fetched(version, "fit") as folder, np.load(folder / "fit.npz") as arrays:
-        return from_arrays(Fit, arrays), json.loads((folder / "fingerprints.json").read_bytes())
+    stored = load(version)
+    with _fetched(version, "fit") as folder:
+        fit = _reader(version).read_fit(folder / "fit.npz", stored.model, stored.baseline)
+        return fit, json.loads((folder / "fingerprints.json").read_bytes())
+
+
+def _reader(version: Version) -> Any:
+    return format_1 if version.tags["format"] == "1" else formats
 
 
 @contextmanager
@@ -154,10 +162,6 @@ def _copy_scoring_code(folder: Path) -> Path:
     for parent in (package, package / "core", package / "registry"):
         (parent / "__init__.py").touch()
     return package
-
-
-def _write_arrays(file: Path, value: Any) -> None:
-    np.savez(file, allow_pickle=False, **to_arrays(value))
 
 
 def _new_folder(path: Path) -> Path:

@@ -4,7 +4,6 @@ This file and `core/model` are copied into each model under a package name of it
 needs no Rankfold, and always scores with the code that it was checked with. Hence relative imports.
 """
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +12,10 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
-from ..core.model.inputs import matrix_of
-from ..core.model.io import from_arrays
+from ..core.model.io import MODEL
 from ..core.model.model import Model
 
 MODEL_FILE = "model.npz"
-CODES_FILE = "missing_codes.json"
-
-
-def read_model(folder: Path) -> Model:
-    with np.load(folder / MODEL_FILE) as arrays:
-        return from_arrays(Model, arrays)
 
 
 class InputError(MlflowException, ValueError):
@@ -31,11 +23,10 @@ class InputError(MlflowException, ValueError):
 
 
 class ServedModel:
-    def __init__(self, model: Model, missing_codes: list[float]) -> None:
+    def __init__(self, model: Model) -> None:
         self._model = model
-        self._missing_codes = missing_codes
         self._features = pd.Index(model.feature_names)
-        self.columns = list(model.columns)
+        self.columns = list(dict.fromkeys(model.inputs.sources))
         self._positions = [str(position) for position in range(len(self.columns))]
 
     def get_raw_model(self) -> "ServedModel":
@@ -68,21 +59,19 @@ class ServedModel:
 
     def _predict(self, table: pd.DataFrame, diagnose: bool) -> pd.DataFrame:
         model = self._model
-        values = matrix_of(table, model.columns, model.used)
-        if self._missing_codes:
-            values = np.where(np.isin(values, self._missing_codes), np.nan, values)
+        values = model.inputs.values_of(table, model.used)
+        features = pd.DataFrame(model.transform(values), table.index, self._features, copy=False)
         if not diagnose:
-            return pd.DataFrame(model.transform(values), table.index, self._features, copy=False)
-        scored = model.score(values)
-        return pd.DataFrame(scored.features, table.index, self._features).assign(
+            return features
+        scored = model.monitor.diagnose(values)
+        return features.assign(
             t2=scored.t2,
             q=scored.q,
             distance=scored.distance,
             alarm=scored.alarm,
-            top_columns=model.name_causes(scored.causes),
+            top_columns=model.monitor.name_causes(scored.causes),
         )
 
 
 def _load_pyfunc(data_path: str) -> ServedModel:
-    folder = Path(data_path)
-    return ServedModel(read_model(folder), json.loads((folder / CODES_FILE).read_bytes()))
+    return ServedModel(MODEL.load(Path(data_path) / MODEL_FILE))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfold.core.model.cells import Array, stored_cells
-from rankfold.core.model.model import Scored
+from rankfold.core.model.monitor import Diagnosis
 from rankfold.core.stats.sampling import spread_positions
 from rankfold.report.carried import Gradient, Groups, colouring
 from rankfold.report.facts import Training
@@ -17,7 +17,8 @@ _CELLS = 2_000_000
 @dataclass(frozen=True)
 class Points:
     positions: Array
-    scored: Scored
+    features: Array
+    scored: Diagnosis
     colouring: Groups | Gradient
 
 
@@ -26,5 +27,10 @@ def points_of(facts: Training) -> Points:
     affordable = _CELLS * drawn // max(stored_cells(sample.values), 1)
     chosen = spread_positions(drawn, min(drawn, int(np.clip(affordable, *_ROWS))))
     positions = sample.positions[chosen]
-    scored = facts.fit.model.score(sample.values[chosen])
-    return Points(positions, scored, colouring(facts.origin, positions))
+    scored = facts.fit.model.monitor.diagnose(sample.values[chosen])
+    return Points(
+        positions,
+        facts.fit.model.transform(sample.values[chosen]),
+        scored,
+        colouring(facts.origin, positions),
+    )

@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 
 from rankfold.core.model.cells import Array
-from rankfold.core.model.model import Limits, Model, Scored
+from rankfold.core.model.model import Model
+from rankfold.core.model.monitor import Diagnosis, Limits
 from rankfold.core.stats.chunks import Chunk
 
 SPANS = 2_000
@@ -53,7 +54,7 @@ class Trace:
     """Per column: in how many alarms it is the first cause."""
 
     @classmethod
-    def of(cls, model: Model, chunk: Chunk, scored: Scored, batch_rows: int) -> Self:
+    def of(cls, model: Model, chunk: Chunk, scored: Diagnosis, batch_rows: int) -> Self:
         observed = np.flatnonzero(~np.isnan(scored.t2) | scored.alarm)
         statistics = np.column_stack([getattr(scored, name)[observed] for name in STATISTICS])
         statistics = np.nan_to_num(statistics, copy=False)
@@ -64,7 +65,12 @@ class Trace:
         if len(row):
             cells[row, rank] = chunk.values[observed[row], causes[row, rank]]
         rows = TracedRows(
-            positions, statistics, alarm, _severity(scored, model.limits)[observed], causes, cells
+            positions,
+            statistics,
+            alarm,
+            _severity(scored, model.monitor.limits)[observed],
+            causes,
+            cells,
         )
 
         spans, count = _spans(positions, batch_rows), min(batch_rows, SPANS)
@@ -112,7 +118,7 @@ class Trace:
         return result
 
 
-def _severity(scored: Scored, limits: Limits) -> Array:
+def _severity(scored: Diagnosis, limits: Limits) -> Array:
     by_q = np.isinf(limits.distance)
     residual, limit = (scored.q, limits.q) if by_q else (scored.distance, limits.distance)
     with np.errstate(divide="ignore", invalid="ignore"):  # Q's limit is 0 where k is the rank

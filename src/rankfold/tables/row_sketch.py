@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from rankfold.core.model.cells import BLOCK_CELLS, Array, Matrix, is_sparse, row_blocks
+from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, is_sparse, row_blocks
 
 SIZE = 2**15
 """Hashes kept, in half a megabyte. Of a history of ten million rows, that is one in 300."""
@@ -29,7 +29,7 @@ def row_hashes(values: Matrix, weights: Array) -> Array:
     if is_sparse(values):
         sums = np.cumsum(np.r_[np.uint64(0), _bits(values.data) * weights[values.indices]])
         return mixed(np.diff(sums[values.indptr]))
-    blocks = row_blocks(values, BLOCK_CELLS)
+    blocks = row_blocks(values, CACHE_CELLS)
     return mixed(np.concatenate([np.einsum("ij,j", _bits(values[at]), weights) for at in blocks]))
 
 

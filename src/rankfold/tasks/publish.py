@@ -106,8 +106,7 @@ def register(
 ) -> Version:
     model = fit.model
     needed = list(compress(model.columns, model.used))
-    codes = list(contract.layout.inputs.missing_codes)
-    packaging.save(run, fit, contract.requiring(needed).to_json(), codes, fingerprints)
+    packaging.save(run, fit, contract.requiring(needed).to_json(), fingerprints)
     packaging.verify(run, model, rows[:_ROWS_VERIFIED])
     facts = {
         "rows": fit.rows,

@@ -13,14 +13,14 @@ from rankfold.report import Trace
 def score_chunk(
     model: Model, version: int, batch_rows: int, chunk: Chunk
 ) -> tuple[dict[str, Any], Trace]:
-    scored = model.score(chunk.values)
+    scored = model.monitor.diagnose(chunk.values)
     columns = {
-        **dict(zip(model.feature_names, scored.features.T, strict=True)),
+        **dict(zip(model.feature_names, model.transform(chunk.values).T, strict=True)),
         "t2": scored.t2,
         "q": scored.q,
         "distance": scored.distance,
         "alarm": scored.alarm,
-        "top_columns": pa.array(model.name_causes(scored.causes), pa.string()),
+        "top_columns": pa.array(model.monitor.name_causes(scored.causes), pa.string()),
         "model_version": np.full(len(scored.alarm), version),
     }
     return columns, Trace.of(model, chunk, scored, batch_rows)

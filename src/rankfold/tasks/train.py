@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from rankfold.config.names import Reference
 from rankfold.config.settings import Settings
-from rankfold.core import training, updating
+from rankfold.core import training
 from rankfold.core.fit.options import FitOptions
-from rankfold.core.scaling import Scaled
+from rankfold.core.fit.summarize import Statistics
 from rankfold.core.selection.rules import Selection
 from rankfold.core.stability import bootstrap
 from rankfold.core.stats import sampling
+from rankfold.core.stats.eigen import Spectrum
 from rankfold.registry import versions
 from rankfold.tables import Dataset
 from rankfold.tasks.step import say, step
@@ -24,26 +25,28 @@ def fit_options(settings: Settings) -> FitOptions:
 
 
 @step
-def scale(dataset: Dataset, options: FitOptions, groups: str | None) -> Scaled:
+def summarize(dataset: Dataset, options: FitOptions, settings: Settings) -> Statistics:
     say(f"Fitting {dataset.rows:,} rows x {len(dataset.features):,} columns")
-    codes = dataset.codes(groups) if groups else None
-    return training.scale(dataset.numbers, dataset.features, options, codes)
+    groups = dataset.codes(settings.groups) if settings.groups else None
+    return training.summarize(dataset.numbers, dataset.inputs, options, groups)
 
 
 @step
-def choose_k(scaled: Scaled, options: FitOptions) -> Selection:
-    return training.choose_k(scaled, options)
+def choose_k(statistics: Statistics, options: FitOptions) -> tuple[Selection, Spectrum]:
+    return training.choose_k(statistics, options)
 
 
 @step
-def fit_model(scaled: Scaled, selection: Selection, options: FitOptions) -> training.Fit:
-    return training.fit_model(scaled, selection, options)
+def fit_model(
+    statistics: Statistics, selection: Selection, spectrum: Spectrum, options: FitOptions
+) -> training.Fit:
+    return training.fit_model(statistics, selection, spectrum, options)
 
 
 @step
 def add_rows(fit: training.Fit, dataset: Dataset, forget: float) -> training.Fit:
     say(f"Adding {dataset.rows:,} rows")
-    return updating.update(fit, dataset.numbers, forget)
+    return training.update(fit, dataset.numbers, forget)
 
 
 @step

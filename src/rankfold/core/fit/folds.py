@@ -4,13 +4,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rankfold.core.model.cells import Array, Matrix, dense, is_sparse, row_blocks
-from rankfold.core.model.scaler import Units
-from rankfold.core.stats.autocorrelation import likeness_of, rows_compared, series_of, step_sizes
+from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, dense, is_sparse, row_blocks
+from rankfold.core.model.scaler import Scaler
+from rankfold.core.stats.autocorrelation import (
+    MOST_AUTOCORRELATION,
+    autocorrelation_of,
+    rows_compared,
+    series_of,
+    step_sizes,
+)
 from rankfold.core.stats.sampling import Sample
 from rankfold.errors import DataError
 
 _RUNS_PER_FOLD = 4
+"""Twenty runs in all: a class of a tenth of the rows spans two folds at least."""
+_WANDERING = 0.3
+"""From this autocorrelation on, a row says enough about the next to flatter a short run."""
+_RUN_IN_MEMORIES = 10
+"""A run lasts this many times as long as rows remember each other, so its ends hardly count."""
+_GAP_KEY = 1e3 * np.pi
+"""Stands for a gap when rows are compared: no z-score is likely to equal it."""
+_PAIRS_TRIED = 200
+"""Random pairs of rows, which show how often two cells of a column are equal by chance."""
+_CHANCE_COPIES = 0.01
+"""If chance alone gives a row a twin more often than this, equal rows are no copies."""
 
 
 @dataclass(frozen=True)
@@ -34,34 +51,34 @@ class FoldPlan:
 
 
 @dataclass(frozen=True)
-class Redundancy:
+class EffectiveSize:
     """How far rows repeat one another."""
 
     distinct: float
     """The share of rows that is left once copies are counted once."""
     leaked: float
     """The share of held-out rows that has a copy in another fold."""
-    likeness: Array
+    autocorrelation: Array
     """Per column: the correlation of a row with its neighbour in time, or in its group."""
     group_size: float | None
 
-    def inflation(self, likeness: Array) -> Array:
+    def inflation(self, autocorrelation: Array) -> Array:
         """By what factor the variance of a mean exceeds that among independent rows.
 
-        For a correlation between two columns, pass the product of their likenesses.
+        For a correlation between two columns, pass the product of their autocorrelations.
         """
         if self.group_size is not None:
-            return 1 + (self.group_size - 1) * likeness
-        result: Array = (1 + likeness) / (1 - likeness) / self.distinct
+            return 1 + (self.group_size - 1) * autocorrelation
+        result: Array = (1 + autocorrelation) / (1 - autocorrelation) / self.distinct
         return result
 
 
 def plan_folds(
-    sample: Sample, units: Units, count: int, groups: Array | None
-) -> tuple[FoldPlan, Redundancy, Array | None]:
+    sample: Sample, scaler: Scaler, count: int, groups: Array | None
+) -> tuple[FoldPlan, EffectiveSize, Array | None]:
     """Also gives a label for each sampled row, if some of them belong together."""
     rows = sample.table_rows
-    copies = _copies(sample.values, units)
+    copies = _copies(sample.values, scaler)
     sizes, drawn = np.bincount(copies), len(copies)
     repeats = (sizes * (sizes - 1)).sum() / max(drawn * (drawn - 1), 1) * (rows - 1)
     distinct = 1 / (1 + repeats)
@@ -70,18 +87,22 @@ def plan_folds(
         if groups.max() == 0:
             raise DataError("All rows are in one group; cross-validation needs at least two.")
         labels = groups[sample.positions]
-        order = np.argsort(labels, kind="stable")[: rows_compared(units)]
-        likeness = likeness_of(series_of(sample.values[order], units))
+        order = np.argsort(labels, kind="stable")[: rows_compared(scaler)]
+        autocorrelation = autocorrelation_of(series_of(sample.values[order], scaler))
         size = float(np.square(np.bincount(groups)).sum() / rows)
-        return _keep_together(groups, count), Redundancy(distinct, 0, likeness, size), labels
+        return (
+            _keep_together(groups, count),
+            EffectiveSize(distinct, 0, autocorrelation, size),
+            labels,
+        )
     if sample.is_whole and 1 < len(sizes) < rows:
-        originals = np.sort(np.unique(copies, return_index=True)[1])[: rows_compared(units)]
-        series = series_of(sample.values[originals], units)
+        originals = np.sort(np.unique(copies, return_index=True)[1])[: rows_compared(scaler)]
+        series = series_of(sample.values[originals], scaler)
         plan = _keep_together(copies, count, _runs(series, len(sizes) / count))
-        return plan, Redundancy(distinct, 0, likeness_of(series), None), copies
-    series = series_of(sample.stretch, units)
+        return plan, EffectiveSize(distinct, 0, autocorrelation_of(series), None), copies
+    series = series_of(sample.stretch, scaler)
     plan = FoldPlan(min(count, rows), rows, _runs(series, rows / count))
-    return plan, Redundancy(distinct, 1 - distinct, likeness_of(series), None), None
+    return plan, EffectiveSize(distinct, 1 - distinct, autocorrelation_of(series), None), None
 
 
 def _runs(series: Array, fold_rows: float) -> int:
@@ -89,13 +110,15 @@ def _runs(series: Array, fold_rows: float) -> int:
 
     In a series that wanders, two steps go further than one. In a sorted table they do not.
     """
-    if len(series) < 10:
+    if len(series) < _RUN_IN_MEMORIES:
         return _RUNS_PER_FOLD
     one, two = step_sizes(series, 1), step_sizes(series, 2)
-    memory = float(np.clip(np.median((two + 1e-20) / (one + 1e-20)) - 1, 0, 0.99))
-    if memory < 0.3:
+    memory = float(np.clip(np.median((two + 1e-20) / (one + 1e-20)) - 1, 0, MOST_AUTOCORRELATION))
+    if memory < _WANDERING:
         return _RUNS_PER_FOLD
-    return int(np.clip(fold_rows * (1 - memory) / (1 + memory) / 10, 1, _RUNS_PER_FOLD))
+    return int(
+        np.clip(fold_rows * (1 - memory) / (1 + memory) / _RUN_IN_MEMORIES, 1, _RUNS_PER_FOLD)
+    )
 
 
 def _keep_together(labels: Array, count: int, runs: int = _RUNS_PER_FOLD) -> FoldPlan:
@@ -106,24 +129,24 @@ def _keep_together(labels: Array, count: int, runs: int = _RUNS_PER_FOLD) -> Fol
     return FoldPlan(by_group.count, len(labels), runs, folds[group])
 
 
-def _copies(values: Matrix, units: Units) -> Array:
+def _copies(values: Matrix, scaler: Scaler) -> Array:
     """A label for each row, shared by rows that are copies of each other."""
     rng = np.random.default_rng(0)
     rows = values.shape[0]
-    mix = rng.uniform(1, 2, len(units.median))
+    mix = rng.uniform(1, 2, len(scaler.median))
     keys = np.empty(rows)
-    for block in row_blocks(values, 100_000):
-        deviations = units.deviations(values[block])
-        if is_sparse(deviations):
-            deviations.data = np.fmin(deviations.data, 1e3 * np.pi)
-            keys[block] = deviations @ mix
+    for block in row_blocks(values, CACHE_CELLS):
+        z = scaler.z_scores(values[block])
+        if is_sparse(z):
+            z.data = np.fmin(z.data, _GAP_KEY)
+            keys[block] = z @ mix
         else:  # not a matrix product, whose rounding depends on where the row stands
-            keys[block] = (np.fmin(deviations, 1e3 * np.pi, order="C") * mix).sum(axis=1)
+            keys[block] = (np.fmin(z, _GAP_KEY, order="C") * mix).sum(axis=1)
     labels: Array = np.unique(keys, return_inverse=True)[1]
     if labels.max() + 1 < rows:
         # With few distinct values in every column, equal rows come by chance and are no copies.
-        one, other = (dense(values[rng.integers(rows, size=200)]) for _ in range(2))
+        one, other = (dense(values[rng.integers(rows, size=_PAIRS_TRIED)]) for _ in range(2))
         differ = np.abs(one - other) > 0
-        if rows * np.prod(1 - differ.mean(axis=0)) > 0.01:
+        if rows * np.prod(1 - differ.mean(axis=0)) > _CHANCE_COPIES:
             return np.arange(rows)
     return labels

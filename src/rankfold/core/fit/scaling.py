@@ -1,48 +1,56 @@
-"""What a sample says about each column: whether it is usable, its unit, and its tails."""
+"""Each column's unit and tails, from a sample; and the scale that PCA sees it in."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from rankfold.core.fit.options import Scaling
 from rankfold.core.model.cells import Array, Matrix, is_sparse
-from rankfold.core.model.model import SAME_VALUE
-from rankfold.core.model.scaler import Units, infinity_message
+from rankfold.core.model.inputs import InputSchema
+from rankfold.core.model.monitor import SAME_VALUE
+from rankfold.core.model.scaler import MISSING_LEVEL, NO_CLIP, NOWHERE, Scaler, infinity_message
 from rankfold.core.stats.chunks import Table
-from rankfold.core.stats.quantile_sketch import Outline
+from rankfold.core.stats.covariance import Covariance
+from rankfold.core.stats.quantile_sketch import QuantileSketch
 from rankfold.core.stats.quantiles import SortedColumns
 from rankfold.core.stats.sampling import Sample, extent_of
 from rankfold.errors import DataError
 
 IQR_IN_DEVIATIONS = 1.349
-MEDIAN_IN_DEVIATIONS = 0.6745
-_TAIL = 0.05
+"""Of a normal distribution, as are the next two."""
+_MEDIAN_IN_DEVIATIONS = 0.6745
 _NORMAL_TAIL = 1.645
+_TAIL = 0.05
+"""A larger group of rows lies within its own tail, so it is never taken for errors."""
 _IQR_REACH = 7.5
 """An IQR is no measure of a column if an eighth of its cells lie this many of them away."""
+_IQR_DOUBT = 3.0
+"""Over the root of the rows: three standard errors of a normal column's IQR, as a share of it."""
+_COLLAPSE = 0.1
+"""An IQR under this share of what was expected has fallen on a tie, and measures nothing."""
+_LARGEST_MOVE = 4.0
+"""A column that seldom moves is scaled so that its usual move is at most this many deviations."""
+_LEAST_LEVEL_SHARE = 0.2
+"""A rarer level weighs as one of this share, or else each would claim a component of its own."""
 
 
-@dataclass(frozen=True)
-class Survey:
-    units: Units
-    constants: Array
-    """Per column: its one value, or NaN."""
-    flat: Array
-    """Per used column: its IQR is zero, or misses most of its spread."""
-    left_out: dict[str, str]
+def fit_scaler(
+    table: Table, sample: Sample, ordered: SortedColumns, inputs: InputSchema
+) -> tuple[Scaler, Array]:
+    """A scaler that clips nothing, and which of its z-scores are flat.
 
-
-def survey(table: Table, sample: Sample, ordered: SortedColumns, names: Sequence[str]) -> Survey:
+    A column is flat if its IQR is zero, or misses most of its spread.
+    """
+    names = inputs.columns
     octile1, first, median, third, octile7 = ordered.quantiles(np.array([1, 2, 4, 6, 7]) / 8)
     least, greatest = _whole_extent(table, sample, ordered.extent())
     for column in np.flatnonzero(np.isinf(least) | np.isinf(greatest))[:1].tolist():
         raise DataError(infinity_message(names[column]))
-    used = _differ(least, greatest)
-    left_out = {
-        names[column]: "empty" if np.isnan(least[column]) else "constant"
-        for column in np.flatnonzero(~used).tolist()
-    }
-    if not used.any():
+    is_category = np.array([name in inputs.levels for name in names])
+    varies = _differ(least, greatest) & ~is_category
+    categories, levels, shares = _indicators(sample.values, np.flatnonzero(is_category))
+    source = np.append(np.flatnonzero(varies), categories)
+    if not len(source):
         raise DataError(
             f"None of the {len(names)} numeric columns varies: each is constant or empty. "
             "There is nothing to reduce."
@@ -50,41 +58,81 @@ def survey(table: Table, sample: Sample, ordered: SortedColumns, names: Sequence
 
     median = np.where(np.isnan(median), least, median)
     reach = np.maximum(octile7 - median, median - octile1)
-    flat = used & ~(_differ(first, third) & (reach <= _IQR_REACH * (third - first)))
+    flat = varies & ~(_differ(first, third) & (reach <= _IQR_REACH * (third - first)))
     unit = (third - first) / IQR_IN_DEVIATIONS
     low, high = _tails(ordered) - median
     if flat.any():
-        typical, tail = _departures(
-            sample.values[:, np.flatnonzero(flat)], median[flat], reach[flat]
-        )
+        seldom = sample.values[:, np.flatnonzero(flat)]
+        typical, tail = _departures(seldom, median[flat], reach[flat])
         span = (greatest - least)[flat]  # for a column that moves only outside the sample
-        unit[flat] = np.where(np.isnan(typical), span, typical) / MEDIAN_IN_DEVIATIONS
+        unit[flat] = np.where(np.isnan(typical), span, typical) / _MEDIAN_IN_DEVIATIONS
         low[flat], high[flat] = -tail, tail
-    unit = unit[used]
-    units = Units(
-        columns=tuple(names),
-        used=used,
-        median=median[used],
-        unit=unit,
-        tail_low=np.fmin(low[used] / unit, -_NORMAL_TAIL),
-        tail_high=np.fmax(high[used] / unit, _NORMAL_TAIL),
+    unit[is_category], low[is_category], high[is_category] = 1, 0, 0
+
+    constants = least.copy()
+    constants[source] = np.nan
+    scaler = Scaler(
+        columns=names,
+        constants=constants,
+        source=source,
+        levels=levels,
+        median=np.append(median[varies], shares),
+        unit=unit[source],
+        tail_low=np.fmin(low[source] / unit[source], -_NORMAL_TAIL),
+        tail_high=np.fmax(high[source] / unit[source], _NORMAL_TAIL),
+        clip_low=np.full(len(source), -NO_CLIP),
+        clip_high=np.full(len(source), NO_CLIP),
     )
-    return Survey(units, np.where(used, np.nan, least), flat[used], left_out)
+    return scaler, (flat | is_category)[source]
 
 
-def refreshed_units(units: Units, flat: Array, outline: Outline) -> Units:
-    """The units that an outline gives, in the columns whose IQR is a fair measure."""
+def refreshed(scaler: Scaler, flat: Array, sketch: QuantileSketch) -> Scaler:
+    """With the medians, units and tails of a sketch, in the columns whose IQR is a fair measure."""
     shares = np.array([_TAIL, 0.25, 0.5, 0.75, 1 - _TAIL])
-    low, first, median, third, high = outline.quantiles(shares)[:, units.used]
-    stays = flat | ~_differ(first, third) | (third - first < units.unit / 10)
-    unit = np.where(stays, units.unit, (third - first) / IQR_IN_DEVIATIONS)
+    low, first, median, third, high = sketch.quantiles(shares)[:, scaler.source]
+    stays = flat | ~_differ(first, third) | (third - first < scaler.unit * _COLLAPSE)
+    unit = np.where(stays, scaler.unit, (third - first) / IQR_IN_DEVIATIONS)
     return replace(
-        units,
-        median=np.where(stays, units.median, median),
+        scaler,
+        median=np.where(stays, scaler.median, median),
         unit=unit,
-        tail_low=np.where(stays, units.tail_low, np.fmin((low - median) / unit, -_NORMAL_TAIL)),
-        tail_high=np.where(stays, units.tail_high, np.fmax((high - median) / unit, _NORMAL_TAIL)),
+        tail_low=np.where(stays, scaler.tail_low, np.fmin((low - median) / unit, -_NORMAL_TAIL)),
+        tail_high=np.where(stays, scaler.tail_high, np.fmax((high - median) / unit, _NORMAL_TAIL)),
     )
+
+
+def center_and_scale(
+    scaling: Scaling, scaler: Scaler, flat: Array, covariance: Covariance, quartiles: Array
+) -> tuple[Array, Array]:
+    """Per z-score, in its column's own units. `quartiles` follow the values."""
+    deviation = np.sqrt(covariance.variances)
+    center = scaler.median + covariance.mean * scaler.unit
+    scale = deviation * scaler.unit if scaling == "standard" else np.ones(len(center))
+    if scaling == "robust":
+        first, center, third = quartiles[:, scaler.source]
+        deviation = np.maximum(deviation, _MEDIAN_IN_DEVIATIONS / _LARGEST_MOVE)
+        normal = IQR_IN_DEVIATIONS * scaler.unit * deviation
+        # A peaked column has a small IQR, and would own a component if it were divided by that.
+        least = normal * max(1 - _IQR_DOUBT / np.sqrt(covariance.rows), _COLLAPSE)
+        scale = np.where(flat, normal, np.fmax(third - first, least))
+    # Indicators are weighted as in factor analysis of mixed data, to match a scaled number.
+    indicators = slice(scaler.numbers, None)
+    scale[indicators] = np.sqrt(np.maximum(scaler.median[indicators], _LEAST_LEVEL_SHARE))
+    scale[indicators] *= IQR_IN_DEVIATIONS if scaling == "robust" else 1
+    return center, scale
+
+
+def _indicators(values: Array, categories: Array) -> tuple[Array, Array, Array]:
+    """The column, code and share of each level that occurs, in the categories that vary."""
+    columns, levels, shares = [NOWHERE], [NOWHERE], [np.empty(0)]
+    for column in categories:
+        codes = np.fmax(values[:, column], MISSING_LEVEL).astype(np.intp)
+        counts = np.bincount(codes - MISSING_LEVEL)
+        if len(seen := np.flatnonzero(counts)) > 1:
+            columns.append(np.full(len(seen), column))
+            levels.append(seen + MISSING_LEVEL)
+            shares.append(counts[seen] / len(codes))
+    return np.concatenate(columns), np.concatenate(levels), np.concatenate(shares)
 
 
 def _differ(low: Array, high: Array) -> Array:
@@ -117,8 +165,9 @@ def _departures(values: Matrix, median: Array, reach: Array) -> tuple[Array, Arr
     """The median and the tail of the distances from the median, among cells that leave it."""
     from scipy.sparse import csr_array
 
-    ones = np.ones(len(median))
-    centred = Units(("",) * len(median), ones > 0, median, ones, ones, ones).deviations(values)
+    one = np.ones(len(median))
+    bare = Scaler(("",) * len(one), one, np.arange(len(one)), NOWHERE, median, *[one] * 5)
+    centred = bare.z_scores(values)
     distances = abs(centred if is_sparse(centred) else csr_array(centred))
     # Jitter about the median is no departure.
     jitter = np.fmax(reach / _IQR_REACH, SAME_VALUE * np.abs(median))

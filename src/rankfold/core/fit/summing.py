@@ -1,40 +1,42 @@
-"""The one pass over every row: tame, fill, and sum moments by fold."""
+"""The one pass over every row: find gross errors, fill gaps, and sum moments by fold."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
 
 from rankfold.core.fit.folds import FoldPlan
-from rankfold.core.fit.imputation import Filler
-from rankfold.core.fit.outliers import Tamed, tame
-from rankfold.core.model.cells import BLOCK_CELLS, GAPPED_BLOCK_CELLS, Array, Matrix, row_blocks
-from rankfold.core.model.scaler import Units
+from rankfold.core.fit.imputation import Imputer
+from rankfold.core.fit.outliers import Cleaned, clean
+from rankfold.core.fit.splits import moments_by_fold
+from rankfold.core.model.cells import BATCH_CELLS, CACHE_CELLS, Array, row_blocks
+from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.chunks import Chunk, Table
 from rankfold.core.stats.covariance import (
-    Covariance,
-    Earlier,
     Moments,
-    Rows,
     centred_product,
     centred_variances,
     column_squares,
     column_sums,
-    pool,
-    projected_moments,
 )
 from rankfold.core.stats.quantiles import Ranks
 
 LISTED_ROWS = 1_000
+"""Enough gross rows to find their cause by; the rest are only counted."""
+_LEAST_BLOCK_ROWS = 256
+"""A very wide block still needs this many rows, or the work per column would outweigh it."""
+_ROWS_PER_COLUMN = 2
+"""A block's d x d product must be worth the cost of adding it up."""
 
 
 @dataclass
 class Tally:
     """What was found in some rows."""
 
-    tamed: Array
+    gross: Array
+    """Per z-score: a count of cells, as is `missing`."""
     missing: Array
     gross_count: int
     gross_rows: Array
@@ -46,13 +48,13 @@ class Tally:
     ranks: Ranks | None = None
 
     @classmethod
-    def of(cls, block: Tamed, start: int) -> "Tally":
+    def of(cls, block: Cleaned, start: int) -> "Tally":
         gross = block.gross_rows
-        rows = block.deviations.shape[0]
-        return cls(block.tamed, block.missing, len(gross), start + gross[:LISTED_ROWS], rows)
+        rows = block.z.shape[0]
+        return cls(block.gross, block.missing, len(gross), start + gross[:LISTED_ROWS], rows)
 
     def absorb(self, other: "Tally") -> "Tally":
-        self.tamed, self.missing = self.tamed + other.tamed, self.missing + other.missing
+        self.gross, self.missing = self.gross + other.gross, self.missing + other.missing
         self.gross_count += other.gross_count
         self.gross_rows = np.append(self.gross_rows, other.gross_rows)[:LISTED_ROWS]
         self.rows += other.rows
@@ -67,20 +69,18 @@ class Tally:
 
 @dataclass(frozen=True)
 class Cleaner:
-    """Turns raw rows into complete, tamed deviations."""
+    """Turns raw rows into complete z-scores without gross errors."""
 
-    units: Units
-    clip: float
-    filler: Filler
+    scaler: Scaler
+    imputer: Imputer
 
-    def blocks(self, chunk: Chunk) -> Iterator[tuple[int, Tamed]]:
-        # Each block's d x d product must be worth the cost of adding it up.
-        width = chunk.values.shape[1]
-        least = width * max(2, width // 400) if self.filler.unseen.ndim == 2 else 256
-        cells = GAPPED_BLOCK_CELLS if self.filler.gaussian.factors.size else BLOCK_CELLS
+    def blocks(self, chunk: Chunk) -> Iterator[tuple[int, Cleaned]]:
+        width = len(self.scaler.source)
+        least = width * _ROWS_PER_COLUMN if self.imputer.unseen.ndim == 2 else _LEAST_BLOCK_ROWS
+        cells = BATCH_CELLS if self.imputer.factor_model.factors.size else CACHE_CELLS
         for rows in row_blocks(chunk.values, cells, least):
-            block = tame(chunk.values[rows], self.units, self.clip)
-            self.filler.gaussian.fill(block.deviations, block.gaps, self.clip)
+            block = clean(chunk.values[rows], self.scaler)
+            self.imputer.fill(block)
             yield chunk.start + rows.start, block
 
 
@@ -94,81 +94,13 @@ def tally_chunk(
     return tally
 
 
-def _tally_block(plan: FoldPlan | None, start: int, block: Tamed) -> Tally:
+def _tally_block(plan: FoldPlan | None, start: int, block: Cleaned) -> Tally:
     tally = Tally.of(block, start)
     if plan is None:
-        tally.sums, tally.squares = column_sums(block.deviations), column_squares(block.deviations)
+        tally.sums, tally.squares = column_sums(block.z), column_squares(block.z)
     else:
-        tally.moments = moments_by_fold(
-            block.deviations, plan.of(start + np.flatnonzero(block.kept))
-        )
+        tally.moments = moments_by_fold(block.z, plan.of(start + np.flatnonzero(block.kept)))
     return tally
-
-
-def moments_by_fold(deviations: Matrix, folds: Array) -> dict[int, Moments]:
-    present = np.flatnonzero(np.bincount(folds))
-    if len(present) == 1:
-        return {int(present[0]): Moments.of(deviations)}
-    return {int(fold): Moments.of(deviations[np.flatnonzero(folds == fold)]) for fold in present}
-
-
-@dataclass(frozen=True)
-class Split:
-    fold: int
-    training: Covariance
-    held_out: Covariance
-
-
-@dataclass(frozen=True)
-class MatrixFolds:
-    """A fold's training moments are the total less its own."""
-
-    by_fold: dict[int, Moments]
-    earlier: Moments | None = None
-
-    @cached_property
-    def whole(self) -> Moments:
-        return reduce(add, [*self.by_fold.values(), *filter(None, [self.earlier])])
-
-    def splits(self) -> Iterator[Split]:
-        for fold, held_out in sorted(self.by_fold.items()):
-            if self.whole.rows > held_out.rows:
-                yield Split(fold, self.whole - held_out, held_out)
-
-    def projected(self, axes: Array) -> "MatrixFolds":
-        by_fold = {fold: projected_moments(each, axes) for fold, each in self.by_fold.items()}
-        return MatrixFolds(by_fold, self.earlier and projected_moments(self.earlier, axes))
-
-
-@dataclass(frozen=True)
-class RowFolds:
-    """Folds of a table that is too wide, or too short, for a matrix to be worth forming."""
-
-    deviations: Matrix
-    folds: Array
-    unseen: Array
-    earlier: Earlier | None = None
-
-    @cached_property
-    def whole(self) -> Covariance:
-        return pool(self.earlier, Rows(self.deviations, self.unseen))
-
-    def splits(self) -> Iterator[Split]:
-        for fold in np.unique(self.folds):
-            inside = self.folds == fold
-            held_out = Rows(self.deviations[np.flatnonzero(inside)], self.unseen)
-            if not inside.all():
-                training = Rows(self.deviations[np.flatnonzero(~inside)], self.unseen)
-                yield Split(int(fold), pool(self.earlier, training), held_out)
-            elif self.earlier:
-                yield Split(int(fold), self.earlier, held_out)
-
-    def projected(self, axes: Array) -> MatrixFolds:
-        earlier = projected_moments(self.earlier, axes) if self.earlier else None
-        return MatrixFolds(moments_by_fold(self.deviations @ axes, self.folds), earlier)
-
-
-Folds = MatrixFolds | RowFolds
 
 
 @dataclass(frozen=True)
@@ -193,19 +125,19 @@ class Streamed:
     @property
     def variances(self) -> Array:
         seen = centred_variances(np.asarray(self.tally.squares), self.mean, self.rows)
-        result: Array = seen + self.cleaner.filler.unseen
+        result: Array = seen + self.cleaner.imputer.unseen
         return result
 
     def times(self, vectors: Array) -> Array:
         multiply = partial(_multiply_chunk, self.cleaner, vectors)
         product = self.table.map_merge(multiply, add, "Refining components")
         result: Array = centred_product(product, vectors, self.mean, self.rows)
-        result += self.cleaner.filler.unseen[:, None] * vectors
+        result += self.cleaner.imputer.unseen[:, None] * vectors
         return result
 
 
 def _multiply_chunk(cleaner: Cleaner, vectors: Array, chunk: Chunk) -> Array:
     product = np.zeros_like(vectors)
     for _, block in cleaner.blocks(chunk):
-        product += block.deviations.T @ (block.deviations @ vectors)
+        product += block.z.T @ (block.z @ vectors)
     return product

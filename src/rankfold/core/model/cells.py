@@ -1,6 +1,6 @@
 """Cell-wise work that reads the same on a dense array and on a sparse (CSR) one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,9 +10,14 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
 """A two-dimensional NumPy array, or a SciPy CSR array (which has no type stubs)."""
 
-BLOCK_CELLS = 200_000
-GAPPED_BLOCK_CELLS = 800_000
-"""Larger, because filling gaps takes many small calls per block."""
+CACHE_CELLS = 200_000
+"""A block of this many cells stays in the processor's cache from one step to the next."""
+BATCH_CELLS = 1_000_000
+"""For work made of many small calls, whose overhead outweighs what the cache would save."""
+SAMPLE_CELLS = 4_000_000
+"""Enough to estimate anything from, and still a small part of the time of a large fit."""
+_LEAST_ROWS = 128
+"""With fewer rows in a block, a matrix product is bound by reading its other factor."""
 
 
 def is_sparse(matrix: Matrix) -> bool:
@@ -55,3 +60,16 @@ def row_blocks(matrix: Matrix, cells: int, least_rows: int = 1) -> Iterator[slic
     rows = matrix.shape[0]
     step = max(least_rows, cells * rows // max(stored_cells(matrix), 1))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def scoring_blocks(values: Matrix) -> Iterable[slice]:
+    """Blocks to apply a model in. They are larger if there are gaps to fill."""
+    if values.shape[0] <= _LEAST_ROWS:
+        return [slice(None)] if values.shape[0] else []
+    gapped = np.isnan(stored(values[:_LEAST_ROWS])).any()
+    return row_blocks(values, BATCH_CELLS if gapped else CACHE_CELLS, _LEAST_ROWS)
+
+
+def count_by_row(matrix: Matrix, positions: Array) -> Array:
+    """How many of these positions in `stored(matrix)` each row has."""
+    return np.bincount(locate(matrix, positions)[0], minlength=matrix.shape[0])

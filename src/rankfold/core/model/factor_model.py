@@ -1,21 +1,21 @@
-"""How the columns depend on one another, for estimating gaps and measuring surprise."""
+"""How the columns depend on one another, for estimating gaps and judging cells."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from .cells import Array, Matrix, locate, squares, stored
+from .cells import BATCH_CELLS, Array, Matrix, locate, squares, stored
 
-_SOLVE_CELLS = 1_000_000
 _COUPLED_COLUMNS = 1024
+"""Up to this width the precision matrix (8 MB) is formed once, and each row reads its part."""
 _NARROW = 128
 """Up to this width, multiplying whole rows is quicker than picking out the factors of gaps."""
 
 
 @dataclass(frozen=True)
-class Gaussian:
-    """A normal distribution of deviations, held so that no d x d matrix is needed.
+class FactorModel:
+    """A normal distribution of z-scores, held so that no d x d matrix is needed.
 
     With y = (row - mean) / noise, the inverse covariance of y is I - factors @ factors.T.
     """
@@ -25,7 +25,7 @@ class Gaussian:
     factors: Array
 
     @classmethod
-    def from_loadings(cls, mean: Array, loadings: Array, noise: Array) -> "Gaussian":
+    def from_loadings(cls, mean: Array, loadings: Array, noise: Array) -> "FactorModel":
         """The one whose covariance is loadings @ loadings.T + diag(noise**2)."""
         signal = loadings / noise[:, None]
         root = np.linalg.cholesky(np.eye(signal.shape[1]) + signal.T @ signal)
@@ -37,37 +37,34 @@ class Gaussian:
         result: Array = self.noise / np.sqrt(1 - np.einsum("ij,ij->i", self.factors, self.factors))
         return result
 
-    def distances(self, deviations: Matrix) -> Array:
+    def distances(self, z: Matrix) -> Array:
         """The squared Mahalanobis distance of each complete row."""
-        explained = shifted_product(deviations, *self._projection)
-        lengths = squared_lengths(deviations, self.mean, 1 / self.noise)
+        explained = shifted_product(z, *self._projection)
+        lengths = squared_lengths(z, self.mean, 1 / self.noise)
         result: Array = np.maximum(lengths - np.einsum("ij,ij->i", explained, explained), 0)
         return result
 
-    def surprises(self, deviations: Array) -> Array:
+    def cell_residuals(self, z: Array) -> Array:
         """Each cell less its estimate from the rest of its row, in units of `cell_noise`."""
-        residuals: Array = deviations - self.mean
+        residuals: Array = z - self.mean
         residuals /= self.noise
         residuals -= (residuals @ self.factors) @ self.factors.T
         residuals *= self.cell_noise / self.noise
         return residuals
 
-    def fill(self, deviations: Matrix, gaps: Array, clip: float = np.inf) -> None:
-        """Set the cells at `gaps`, positions in `stored(deviations)`, to their conditional mean.
-
-        Estimates are clipped as observed cells are.
-        """
+    def fill(self, z: Matrix, gaps: Array) -> None:
+        """Set the cells at `gaps`, positions in `stored(z-scores)`, to their conditional mean."""
         if not len(gaps):
             return
-        rows, columns = locate(deviations, gaps)
-        cells = stored(deviations)
+        rows, columns = locate(z, gaps)
+        cells = stored(z)
         cells[gaps] = self.mean[columns]
         if not self.factors.size:
             return
-        counts = np.bincount(rows, minlength=deviations.shape[0])
+        counts = np.bincount(rows, minlength=z.shape[0])
         gapped = np.flatnonzero(counts)
         few = 2 * len(gapped) < len(counts)
-        gapped_rows = deviations[gapped] if few else deviations
+        gapped_rows = z[gapped] if few else z
         row_of = np.arange(len(gapped)) if few else gapped
         narrow = len(self.mean) <= _NARROW
         explained = shifted_product(gapped_rows, *self._projection)
@@ -78,7 +75,7 @@ class Gaussian:
         # Rows with equally many gaps have systems of one size, which are solved as a stack.
         for count in np.flatnonzero(np.bincount(counts)).tolist():
             alike = np.flatnonzero(counts == count)
-            step = max(1, _SOLVE_CELLS // (count * (count if narrow else self.factors.shape[1])))
+            step = max(1, BATCH_CELLS // (count * (count if narrow else self.factors.shape[1])))
             for start in range(0, len(alike), step):
                 stack = alike[start : start + step]
                 at = by_row[starts[stack, None] + np.arange(count)]
@@ -88,7 +85,7 @@ class Gaussian:
                     moves[at] = np.linalg.solve(self._systems(lacking), pull)[..., 0]
                 else:
                     moves[at] = self._solve(lacking, pulls[row_of[stack], :, None])[..., 0]
-        cells[gaps] = (self.mean[columns] + self.noise[columns] * moves).clip(-clip, clip)
+        cells[gaps] = self.mean[columns] + self.noise[columns] * moves
 
     def _systems(self, lacking: Array) -> Array:
         systems: Array = self._precision.take(
@@ -117,17 +114,17 @@ class Gaussian:
         return result
 
 
-def shifted_product(deviations: Matrix, matrix: Array, offset: Array) -> Array:
+def shifted_product(z: Matrix, matrix: Array, offset: Array) -> Array:
     """Centring after the product keeps sparse rows sparse, and spares dense ones a pass."""
-    result: Array = deviations @ matrix
+    result: Array = z @ matrix
     result -= offset
     return result
 
 
-def squared_lengths(deviations: Matrix, mean: Array, weights: Array) -> Array:
-    """The squared length of each row of (deviations - mean) * weights, without forming it."""
+def squared_lengths(z: Matrix, mean: Array, weights: Array) -> Array:
+    """The squared length of each row of (z-scores - mean) * weights, without forming it."""
     squared = weights**2
-    lengths: Array = squares(deviations) @ squared
-    lengths -= deviations @ (2 * mean * squared)
+    lengths: Array = squares(z) @ squared
+    lengths -= z @ (2 * mean * squared)
     lengths += mean**2 @ squared
     return lengths

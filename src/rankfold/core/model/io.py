@@ -1,43 +1,108 @@
-"""Frozen dataclasses to named plain arrays and back, so that nothing is ever pickled."""
+"""The stored form of a model: named plain arrays and JSON, so that nothing is ever pickled.
+
+Each `Record` lists an object's attributes, and the name under which each is stored. Those names
+are the file format: an attribute can be renamed, and they cannot.
+"""
 
 import json
-from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar, get_args, get_type_hints
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .cells import Array
-
-Record = TypeVar("Record")
-
-
-def to_arrays(record: Any, prefix: str = "") -> dict[str, Array]:
-    """Arrays stay arrays, nested records get dotted names, and the rest becomes JSON bytes."""
-    arrays: dict[str, Array] = {}
-    for field in fields(record):
-        name, value = prefix + field.name, getattr(record, field.name)
-        if is_dataclass(value):
-            arrays |= to_arrays(value, f"{name}.")
-        elif isinstance(value, np.ndarray):
-            arrays[name] = value
-        else:
-            text = json.dumps(value, default=lambda number: number.item())
-            arrays[f"{name}.json"] = np.array(text.encode())
-    return arrays
+from .factor_model import FactorModel
+from .inputs import InputSchema
+from .model import Model
+from .monitor import Limits, Monitor
+from .projection import Arcsinh, Projection
+from .scaler import Scaler
 
 
-def from_arrays(kind: type[Record], arrays: Mapping[str, Array], prefix: str = "") -> Record:
-    """A field that was not stored takes its default."""
-    values: dict[str, Any] = {}
-    for field, hint in get_type_hints(kind).items():
-        name = prefix + field
-        if name in arrays:
-            values[field] = arrays[name]
-        elif f"{name}.json" in arrays:
-            value = json.loads(arrays[f"{name}.json"].item())
-            values[field] = tuple(value) if isinstance(value, list) else value
-        elif any(key.startswith(f"{name}.") for key in arrays):
-            nested: Any = next(filter(is_dataclass, (hint, *get_args(hint))))
-            values[field] = from_arrays(nested, arrays, f"{name}.")
-    return kind(**values)
+class Record:
+    """`attribute="name"`, or `attribute=("name", Record)` for an object within the object."""
+
+    def __init__(self, build: Callable[..., Any], **names: "str | tuple[str, Record]") -> None:
+        self._build, self._names = build, names
+
+    def save(self, value: Any, file: Path) -> None:
+        np.savez(file, **self.to_arrays(value))  # type: ignore[arg-type]
+
+    def load(self, file: Path) -> Any:
+        with np.load(file) as arrays:
+            return self.from_arrays(arrays)
+
+    def to_arrays(self, value: Any, prefix: str = "") -> dict[str, Array]:
+        arrays = {}
+        for attribute, name in self._names.items():
+            part = getattr(value, attribute)
+            if isinstance(name, tuple):
+                arrays |= {} if part is None else name[1].to_arrays(part, f"{prefix}{name[0]}.")
+            elif isinstance(part, np.ndarray):
+                arrays[prefix + name] = part
+            else:
+                text = json.dumps(part, default=_plain)
+                arrays[f"{prefix}{name}.json"] = np.array(text.encode())
+        return arrays
+
+    def from_arrays(self, arrays: Mapping[str, Array], prefix: str = "") -> Any:
+        """None if nothing of it was stored. A name that is absent gets its default."""
+        parts = {}
+        for attribute, name in self._names.items():
+            if isinstance(name, tuple):
+                parts[attribute] = name[1].from_arrays(arrays, f"{prefix}{name[0]}.")
+            elif prefix + name in arrays:
+                parts[attribute] = arrays[prefix + name]
+            elif f"{prefix}{name}.json" in arrays:
+                part = json.loads(arrays[f"{prefix}{name}.json"].item())
+                parts[attribute] = tuple(part) if isinstance(part, list) else part
+        return self._build(**parts) if any(part is not None for part in parts.values()) else None
+
+
+def _plain(value: Any) -> Any:
+    return value.to_json() if isinstance(value, InputSchema) else value.item()
+
+
+def _model(inputs: Mapping[str, Any], monitor: Mapping[str, Any], **parts: Any) -> Model:
+    watching = Monitor(parts["scaler"], parts["factor_model"], **monitor)
+    return Model(inputs=InputSchema.from_json(inputs), monitor=watching, **parts)
+
+
+SCALER = Record(
+    Scaler,
+    columns="columns",
+    constants="constants",
+    source="source",
+    levels="levels",
+    median="median",
+    unit="unit",
+    tail_low="tail_low",
+    tail_high="tail_high",
+    clip_low="clip_low",
+    clip_high="clip_high",
+)
+FACTOR_MODEL = Record(FactorModel, mean="mean", noise="noise", factors="factors")
+ARCSINH = Record(Arcsinh, columns="columns", slope="slope", shift="shift")
+PROJECTION = Record(
+    Projection,
+    mean="mean",
+    weights="weights",
+    axes="axes",
+    variances="variances",
+    rotation="rotation",
+    whiten="whiten",
+    arcsinh=("arcsinh", ARCSINH),
+)
+LIMITS = Record(Limits, t2="t2", q="q", distance="distance", spike="spike")
+MONITOR = Record(dict, projection=("projection", PROJECTION), limits=("limits", LIMITS))
+MODEL = Record(
+    _model,
+    inputs="inputs",
+    scaler=("scaler", SCALER),
+    center="center",
+    scale="scale",
+    factor_model=("factor_model", FACTOR_MODEL),
+    projection=("projection", PROJECTION),
+    monitor=("monitor", MONITOR),
+)

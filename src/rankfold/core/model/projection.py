@@ -1,4 +1,4 @@
-"""From deviations to principal scores, and to the features that users get."""
+"""From z-scores to scores along some axes, and to the features that users get."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,46 +13,84 @@ ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
+class Arcsinh:
+    """Draws in the long tail of some columns: z becomes arcsinh(z * slope + shift)."""
+
+    columns: Array
+    slope: Array
+    shift: Array
+
+    def of(self, z: Array) -> Array:
+        """Only the transformed columns."""
+        result: Array = np.arcsinh(z[:, self.columns] * self.slope + self.shift)
+        return result
+
+    def applied(self, z: Array) -> Array:
+        z = z.copy()
+        z[:, self.columns] = self.of(z)
+        return z
+
+    def undo(self, z: Array) -> None:
+        z[:, self.columns] = (np.sinh(z[:, self.columns]) - self.shift) / self.slope
+
+    def converted(self, factor: Array, offset: Array) -> "Arcsinh":
+        """The same function of the values, for z-scores that are z * factor + offset."""
+        slope = self.slope / factor[self.columns]
+        return Arcsinh(self.columns, slope, self.shift - slope * offset[self.columns])
+
+
+@dataclass(frozen=True)
 class Projection:
-    """PCA of (deviations - mean) * weights, which are the used columns as scaled and centred."""
+    """Scores are (z - mean) * weights, which are the columns as scaled and centred, times axes."""
 
     mean: Array
     weights: Array
     axes: Array
-    """(columns, k), orthonormal."""
+    """(columns, k). Principal axes are orthonormal, and T2 and Q need that."""
     variances: Array
     rotation: Array
     """(k, k), orthogonal: varimax, alignment with an earlier model, or the identity."""
     whiten: bool
+    arcsinh: Arcsinh | None = None
+    """Applied first, where that helped to predict a target."""
 
     @cached_property
     def inverse_deviations(self) -> Array:
         """One over each score's standard deviation, or zero where it has none."""
-        real = self.variances > ROUNDING * self.variances[0]
+        real = self.variances > ROUNDING * self.variances.max()
         return np.divide(1, np.sqrt(self.variances), out=np.zeros(len(real)), where=real)
 
-    def scores(self, deviations: Matrix) -> Array:
-        return shifted_product(deviations, *self._to_scores)
+    def scores(self, z: Matrix) -> Array:
+        return shifted_product(z, *self._to_scores)
 
-    def features(self, deviations: Matrix) -> Array:
-        return shifted_product(deviations, *self._to_features)
+    def features(self, z: Matrix) -> Array:
+        return shifted_product(self.arcsinh.applied(z) if self.arcsinh else z, *self.to_features)
 
     def restore(self, features: Array) -> Array:
-        """The deviations that these features stand for."""
+        """The z-scores nearest the mean that have these features."""
         scores = features @ self.rotation.T
         if self.whiten:
             scores *= np.sqrt(self.variances)
-        result: Array = scores @ (self.axes.T / self.weights) + self.mean
-        return result
+        z: Array = scores @ self._from_scores + self.mean
+        if self.arcsinh:
+            self.arcsinh.undo(z)
+        return z
 
     def t2(self, scores: Array) -> Array:
         result: Array = np.square(scores) @ self.inverse_deviations**2
         return result
 
-    def q(self, deviations: Matrix, scores: Array) -> Array:
-        lengths = squared_lengths(deviations, self.mean, self.weights)
+    def q(self, z: Matrix, scores: Array) -> Array:
+        lengths = squared_lengths(z, self.mean, self.weights)
         q = lengths - np.einsum("ij,ij->i", scores, scores)
         return np.where(q > ROUNDING * (lengths + self.variances[0]), q, 0)
+
+    @cached_property
+    def to_features(self) -> tuple[Array, Array]:
+        """The features are z times this matrix, less this offset."""
+        mixing = self.rotation * self.inverse_deviations[:, None] if self.whiten else self.rotation
+        matrix, offset = self._to_scores
+        return matrix @ mixing, offset @ mixing
 
     @cached_property
     def _to_scores(self) -> tuple[Array, Array]:
@@ -61,7 +99,7 @@ class Projection:
         return matrix, self.mean @ matrix
 
     @cached_property
-    def _to_features(self) -> tuple[Array, Array]:
-        mixing = self.rotation * self.inverse_deviations[:, None] if self.whiten else self.rotation
-        matrix, offset = self._to_scores
-        return matrix @ mixing, offset @ mixing
+    def _from_scores(self) -> Array:
+        inverse = np.linalg.pinv(self.axes.T @ self.axes, hermitian=True) @ self.axes.T
+        result: Array = inverse / self.weights
+        return result

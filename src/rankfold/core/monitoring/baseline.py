@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfold.core.fit.folds import Redundancy
-from rankfold.core.fit.outliers import CLIP
+from rankfold.core.fit.folds import EffectiveSize
 from rankfold.core.model.cells import Array, Matrix, dense
-from rankfold.core.model.factor_model import Gaussian
-from rankfold.core.model.scaler import Units
+from rankfold.core.model.factor_model import FactorModel
+from rankfold.core.model.scaler import Scaler
+from rankfold.core.stats.autocorrelation import CLIP
 
 COLUMN_SIGNALS = ("column shift", "column spread", "column relation", "share missing")
 _GREATEST = np.array([CLIP, CLIP, CLIP, 1])[:, None]
@@ -23,27 +23,30 @@ class Readings:
 
     deviations: Array
     """Clipped, with gaps filled."""
-    surprises: Array
+    cell_residuals: Array
     """The size of each cell's surprise; zero in a gap."""
     gaps: Array
     error: Array
     """Per row: the mean squared error of predicting each cell from the others."""
 
     @classmethod
-    def of(cls, values: Matrix, units: Units, gaussian: Gaussian, deviation: Array) -> "Readings":
-        deviations = np.ascontiguousarray(units.deviations(dense(values)))
+    def of(
+        cls, values: Matrix, scaler: Scaler, factor_model: FactorModel, deviation: Array
+    ) -> "Readings":
+        deviations = np.ascontiguousarray(scaler.z_scores(dense(values)))
         gaps = np.isnan(deviations)
         deviations.clip(-CLIP, CLIP, out=deviations)
-        gaussian.fill(deviations, np.flatnonzero(gaps), CLIP)
-        surprises = np.minimum(np.abs(gaussian.surprises(deviations)), CLIP)
-        surprises[gaps] = 0
-        error = np.square(surprises) @ np.square(gaussian.cell_noise / deviation)
-        return cls(deviations, surprises, gaps, error / np.maximum((~gaps).sum(axis=1), 1))
+        factor_model.fill(deviations, np.flatnonzero(gaps))
+        deviations.clip(-CLIP, CLIP, out=deviations)
+        cell_residuals = np.minimum(np.abs(factor_model.cell_residuals(deviations)), CLIP)
+        cell_residuals[gaps] = 0
+        error = np.square(cell_residuals) @ np.square(factor_model.cell_noise / deviation)
+        return cls(deviations, cell_residuals, gaps, error / np.maximum((~gaps).sum(axis=1), 1))
 
     def quantities(self) -> list[Array]:
         """One per column signal, each (rows, columns). All but the last are zero in a gap."""
         seen = np.where(self.gaps, 0, self.deviations)
-        return [seen, np.abs(seen), self.surprises, self.gaps.astype(np.float64)]
+        return [seen, np.abs(seen), self.cell_residuals, self.gaps.astype(np.float64)]
 
     def sums_and_counts(self, runs: int) -> tuple[Array, Array]:
         """Each (signals, runs, columns), over runs of consecutive rows."""
@@ -69,7 +72,7 @@ class ColumnBaseline:
     """The variance of `means`, as a share of the variance of one row."""
 
     @classmethod
-    def of(cls, readings: Readings, table_rows: int, redundancy: Redundancy) -> "ColumnBaseline":
+    def of(cls, readings: Readings, table_rows: int, effective: EffectiveSize) -> "ColumnBaseline":
         """`readings` are in table order."""
         runs = min(_RUNS, len(readings.error))
         sums, counts = readings.sums_and_counts(runs)
@@ -87,7 +90,7 @@ class ColumnBaseline:
         between = ((sums - counts * means[:, None]) ** 2 / np.maximum(counts, 1)).sum(axis=1)
         ratio = between / max(runs - 1, 1) / np.maximum(variances, 1e-12)
         slow = np.where(ratio > _CHANCE_RATIO, ratio * table_rows / len(readings.error), 1)
-        fast = redundancy.inflation(np.outer([1, 1, 1, 0], redundancy.likeness))
+        fast = effective.inflation(np.outer([1, 1, 1, 0], effective.autocorrelation))
         inflation = np.maximum(slow, fast)
         uncertainty = np.maximum(1 / observed, inflation / table_rows).clip(0, 1)
         return cls(means, np.sqrt(variances), jumps, inflation, uncertainty)
@@ -115,7 +118,7 @@ class ColumnBaseline:
 @dataclass(frozen=True)
 class Baseline:
     columns: ColumnBaseline
-    likeness: float
+    autocorrelation: float
     """The mean correlation of a training row with its neighbour."""
     error: float
     error_deviation: float
@@ -131,7 +134,7 @@ class Baseline:
         return replace(
             other,
             columns=self.columns.mixed(other.columns, share),
-            likeness=own * self.likeness + share * other.likeness,
+            autocorrelation=own * self.autocorrelation + share * other.autocorrelation,
             error=own * self.error + share * other.error,
             error_deviation=own * self.error_deviation + share * other.error_deviation,
         )

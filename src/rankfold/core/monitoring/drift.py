@@ -9,12 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
-from rankfold.core.fit.outliers import CLIP
 from rankfold.core.model.cells import Array
 from rankfold.core.model.model import Model
 from rankfold.core.monitoring.baseline import COLUMN_SIGNALS, Baseline, ColumnBaseline, Readings
 from rankfold.core.monitoring.calibration import READ_ROWS, rows_to_read
-from rankfold.core.stats.autocorrelation import likeness_of, series_of
+from rankfold.core.stats.autocorrelation import CLIP, autocorrelation_of, series_of
 from rankfold.core.stats.sampling import Sample
 
 _CHANCE = 0.002
@@ -82,7 +81,7 @@ class _Chance:
 def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Drift:
     """`alarms` is the count in the whole batch, of which `sample` is drawn."""
     values = sample.values[rows_to_read(len(sample.positions), len(model.columns), _READ_CELLS)]
-    readings = Readings.of(values, model.units, model.gaussian, baseline.column_deviation)
+    readings = Readings.of(values, model.scaler, model.factor_model, baseline.column_deviation)
     sums, observed = (each[:, 0] for each in readings.sums_and_counts(1))
     inflation, uncertainty = baseline.columns.inflation, baseline.columns.uncertainty
     if _is_shuffled(model, baseline, sample):
@@ -106,7 +105,9 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
             for index, name in enumerate(COLUMN_SIGNALS)
         ),
     ]
-    return _verdict(model, signals, sizes, limits, model.moved_constants(values).mean(axis=0))
+    return _verdict(
+        model, signals, sizes, limits, model.monitor.moved_constants(values).mean(axis=0)
+    )
 
 
 def _signal(name: str, value: float | Array, limit: float | Array) -> Signal:
@@ -115,9 +116,12 @@ def _signal(name: str, value: float | Array, limit: float | Array) -> Signal:
 
 def _is_shuffled(model: Model, baseline: Baseline, sample: Sample) -> bool:
     """Training rows resembled their neighbours, and these do not: that order was only a sorting."""
-    if baseline.likeness < 0.1 or sample.stretch.shape[0] < 100:
+    if baseline.autocorrelation < 0.1 or sample.stretch.shape[0] < 100:
         return False
-    return bool(likeness_of(series_of(sample.stretch, model.units)).mean() < baseline.likeness / 5)
+    return bool(
+        autocorrelation_of(series_of(sample.stretch, model.scaler)).mean()
+        < baseline.autocorrelation / 5
+    )
 
 
 def _column_signals(usual: ColumnBaseline, change: Array, chance: _Chance) -> tuple[Array, Array]:
@@ -151,7 +155,7 @@ def _reconstruction(baseline: Baseline, readings: Readings, chance: _Chance) -> 
 
 
 def _component_signals(model: Model, readings: Readings, chance: _Chance) -> list[Signal]:
-    projection, typical = model.projection, chance.typical()
+    projection, typical = model.monitor.projection, chance.typical()
     all_scores = projection.scores(readings.deviations)
     watched = slice(_WATCHED_COMPONENTS)
     scores = (all_scores * projection.inverse_deviations)[:, watched]
@@ -185,7 +189,7 @@ def _verdict(
 ) -> Drift:
     ratios = sizes / limits
     names = np.array(model.columns)
-    used, signal = names[model.used], ratios.argmax(axis=0)
+    used, signal = names[model.scaler.source], ratios.argmax(axis=0)
     # Spread and relation are read about the training centre, so a plain shift moves them too.
     signal[(ratios[0] > 1) & (sizes[0] > sizes[1] / 2) & (signal < 3)] = 0
     # A column that drifts disturbs its neighbours' relations, but trips more signals than they do.
@@ -199,15 +203,18 @@ def _verdict(
         )
         for at in order[: np.count_nonzero(ratios.max(axis=0) > 1)]
     ]
-    column_ratios = model.widen(ratios.max(axis=0))
+    column_ratios = model.scaler.by_column(ratios.max(axis=0), np.maximum)
     if len(moved):
         # One stray row is a row alarm. A constant has drifted when many rows leave it.
         limit = max(signals[0].limit, _MISSING_MATTERS)
         signals.append(_signal("constant moved", moved.max(), limit))
-        column_ratios[model.constant_columns] = moved / limit
+        column_ratios[model.monitor.constant_columns] = moved / limit
         columns[:0] = [
             ColumnDrift(
-                str(names[model.constant_columns[at]]), "constant moved", float(moved[at]), limit
+                str(names[model.monitor.constant_columns[at]]),
+                "constant moved",
+                float(moved[at]),
+                limit,
             )
             for at in np.argsort(-moved)[: np.count_nonzero(moved > limit)]
         ]

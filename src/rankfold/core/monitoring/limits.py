@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import fdtri, ndtri
 
 from rankfold.core.model.cells import Array, Matrix, locate, row_blocks, stored
-from rankfold.core.model.model import Limits
-from rankfold.core.model.scaler import Units
+from rankfold.core.model.monitor import Limits
+from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.sampling import spread_positions
 
 _FIRST_BAND = 3.0
@@ -39,7 +39,7 @@ class HeldOut:
         return HeldOut(t2, q, distance, float(shares @ [self.spiked, other.spiked]))
 
 
-def spike_limit(values: Matrix, units: Units) -> float:
+def spike_limit(values: Matrix, scaler: Scaler) -> float:
     """Where the columns' own tails end and gross errors begin, in multiples of a tail.
 
     Even a heavy tail thins out: each band from x to 2x holds more cells than all that lie past
@@ -47,9 +47,9 @@ def spike_limit(values: Matrix, units: Units) -> float:
     """
     far = []
     for rows in row_blocks(values, 100_000):
-        deviations = units.deviations(values[rows])
-        unusual = units.beyond(deviations, _FIRST_BAND * 1.6)
-        far.append(units.in_tails(stored(deviations)[unusual], locate(deviations, unusual)[1]))
+        z = scaler.z_scores(values[rows])
+        unusual = scaler.beyond(z, _FIRST_BAND * 1.6)
+        far.append(scaler.in_tails(stored(z)[unusual], locate(z, unusual)[1]))
     sizes = np.concatenate(far)
     edge = _FIRST_BAND
     while np.count_nonzero(sizes > edge) > 2 * np.count_nonzero(sizes > 2 * edge):

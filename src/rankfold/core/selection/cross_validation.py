@@ -1,41 +1,34 @@
-"""Held-out reconstruction error for every k at once, from each fold's moments alone."""
+"""Held-out reconstruction error for every k at once, from moments alone."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from rankfold.core.fit.summarize import Measured
-from rankfold.core.fit.summing import Split
-from rankfold.core.model.cells import Array
-from rankfold.core.model.factor_model import Gaussian
+from rankfold.core.fit.splits import Folds, Split
+from rankfold.core.model.cells import CACHE_CELLS, Array
+from rankfold.core.model.projection import ROUNDING
 from rankfold.core.stats.covariance import degrees
 from rankfold.core.stats.eigen import sketch
-from rankfold.core.stats.factor_analysis import factors_of
 
-_OWNED = 1e-5
-"""With less than this of a column outside the components, the others cannot predict it."""
+Predicted = Literal["cells", "rows", "target"]
 
 
 @dataclass(frozen=True)
-class Curves:
-    """One row per fold."""
+class Curve:
+    """Held-out error for k = 0, 1, ..., as a share of the error of guessing the mean."""
 
-    errors: Array
-    """Mean squared error per held-out row, for k = 0, 1, ..."""
-    gains: Array
-    """Held-out variance along each component, beyond what unrelated columns would put there."""
-    fitted_gains: Array
-    """The same on the rows that the component was fitted to."""
-    gaussians: dict[int, Gaussian]
-    """Each fold's model of normal rows, which never saw that fold."""
+    predicted: Predicted
+    """Each cell from the rest of its row, whole rows from their features, or the target."""
+    error: Array
+    standard_error: Array
+    goal: float | None = None
+    """The error that k had to reach, where it was not chosen by the least."""
 
-    def best(self) -> int:
-        return int(self.errors.mean(axis=0).argmin())
-
-    def simplest(self) -> int:
-        """The smallest k whose error is within one paired standard error of the best."""
-        excess = self.errors - self.errors[:, [self.best()]]
-        return int(np.argmax(excess.mean(axis=0) <= standard_error(excess) + 1e-12))
+    @classmethod
+    def of(cls, predicted: Predicted, by_fold: Array) -> "Curve":
+        shares = by_fold / max(by_fold[:, 0].mean(), np.finfo(float).tiny)
+        return cls(predicted, shares.mean(axis=0), standard_error(shares))
 
 
 def standard_error(by_fold: Array) -> Array:
@@ -43,41 +36,56 @@ def standard_error(by_fold: Array) -> Array:
     return result
 
 
-def cross_validate(measured: Measured, weights: Array, count: int, depth: int) -> Curves:
-    """Up to `count` components of the columns times `weights`, and Gaussians of `depth`."""
-    errors, gains, fitted_gains, gaussians = [], [], [], {}
-    # A depth is asked for only with all columns, which is when the whole table's vectors apply.
-    # It is at least one even where nothing stands clear, so a lone vector may be noise.
-    hint = measured.correlations[0].vectors[:, :depth] if depth > 1 else None
-    for split in measured.folds.splits():
-        spectrum = sketch(split.training, weights, max(count, depth), measured.seed, hint)
-        if depth:
-            gaussians[split.fold] = factors_of(split.training, weights, spectrum, depth).gaussian()
-        axes = spectrum.vectors[:, : min(count, spectrum.rank)]
-        image, squares = _held_out_moments(split, weights, axes)
-        errors.append(error_curve(axes, image, squares))
-        shares = np.square(axes)
-        gains.append(np.einsum("ij,ij->j", axes, image) - squares @ shares)
-        fitted = (split.training.variances * weights**2) @ shares
-        fitted_gains.append(spectrum.values[: len(fitted)] - fitted)
-    return Curves(_stacked(errors), _stacked(gains), _stacked(fitted_gains), gaussians)
+def simplest(by_fold: Array) -> int:
+    """The first column whose error is within one paired standard error of the least."""
+    excess = by_fold - by_fold[:, [by_fold.mean(axis=0).argmin()]]
+    return int(np.argmax(excess.mean(axis=0) <= standard_error(excess) + ROUNDING))
 
 
-def error_curve(axes: Array, image: Array, squares: Array) -> Array:
-    """The error of predicting each cell, by least squares, from the other cells of its row.
+def cell_errors(folds: Folds, weights: Array, count: int, seed: int, hint: Array) -> Array:
+    """(folds, k = 0 ... count). `weights` must bring each column's noise to unit variance."""
+    errors = []
+    for split in folds.splits():
+        spectrum = sketch(split.training, weights, count, seed, hint)
+        values = np.maximum(spectrum.values[: min(count, spectrum.vectors.shape[1])], 1)
+        factors = spectrum.vectors[:, : len(values)] * np.sqrt(1 - 1 / values)
+        curve = error_curve(factors, *_held_out_moments(split, weights, factors))
+        errors.append(np.pad(curve, (0, count + 1 - len(curve)), mode="edge"))
+    return np.stack(errors)
 
-    With R = I - V_k V_k', that error in column j is (R x)_j / R_jj. So over rows whose second
-    moments are S, error(k) = sum_j (R S R)_jj / R_jj^2. Given `image` = S V and `squares` = the
-    diagonal of S, both diagonals are cumulative sums over k. The curve ends where some column is
-    wholly inside the components.
+
+def error_curve(factors: Array, image: Array, squares: Array) -> Array:
+    """The error of predicting each cell from the other cells of its row.
+
+    With k factors F_k, the inverse covariance is R = I - F_k F_k', and a cell less its conditional
+    mean is (R x)_j / R_jj. So over rows whose second moments are S, error(k) = sum_j (R S R)_jj /
+    R_jj^2. Given `image` = S F and `squares` = the diagonal of S, both diagonals are cumulative
+    sums over k.
     """
-    outside = 1 - np.cumsum(np.square(axes), axis=1)
-    defined = int(np.count_nonzero(outside.min(axis=0) > _OWNED))
-    axes, image, outside = axes[:, :defined], image[:, :defined], outside[:, :defined]
-    inner = axes.T @ image
-    steps = axes * (axes @ (np.triu(inner) + np.triu(inner, 1)) - 2 * image)
+    outside = np.maximum(1 - np.cumsum(np.square(factors), axis=1), ROUNDING)
+    inner = factors.T @ image
+    steps = factors * (factors @ (np.triu(inner) + np.triu(inner, 1)) - 2 * image)
     residuals = np.maximum(squares[:, None] + np.cumsum(steps, axis=1), 0)
     return np.append(squares.sum(), (residuals / np.square(outside)).sum(axis=0))
+
+
+def row_errors(eigenvalues: Array, rows: float) -> Array:
+    """The share of a new row's variance that k = 0, 1, ... components miss.
+
+    Leaving a row out changes the covariance by rank one, so the variance of left-out rows along
+    each component follows from the eigenvalues alone: generalised cross-validation, in the form of
+    Ledoit and Peche. `eigenvalues` must be all of them.
+    """
+    values = eigenvalues[eigenvalues > ROUNDING * eigenvalues[0]]
+    # The imaginary part averages over neighbours, which chance alone has put in order.
+    points = values * (1 + 1j / np.sqrt(rows))
+    blocks = np.array_split(points, 1 + len(values) ** 2 // CACHE_CELLS)
+    leverage = np.concatenate([(values / (values - at[:, None])).sum(axis=1) for at in blocks])
+    along = values / np.abs(1 - leverage / degrees(rows)) ** 2
+    # Only with fewer rows than columns does a new row reach outside all the components.
+    total = max(values.sum(), along.sum()) if len(values) + 1 >= rows else along.sum()
+    result: Array = np.append(1, 1 - np.cumsum(along) / total).clip(0)
+    return result
 
 
 def _held_out_moments(split: Split, weights: Array, axes: Array) -> tuple[Array, Array]:
@@ -88,8 +96,3 @@ def _held_out_moments(split: Split, weights: Array, axes: Array) -> tuple[Array,
     image = held_out.times(axes * weights[:, None]) * (share * weights[:, None])
     squares = share * held_out.variances * weights**2 + shift**2
     return image + np.outer(shift, shift @ axes), squares
-
-
-def _stacked(curves: list[Array]) -> Array:
-    shortest = min(map(len, curves))
-    return np.stack([curve[:shortest] for curve in curves])

@@ -1,30 +1,54 @@
 """The choice of k: what each rule says, and why the chosen one was taken."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from rankfold.core.fit.options import FitOptions
+from rankfold.core.fit.summarize import Statistics
+from rankfold.core.fit.train import SPARE_COMPONENTS, most_components, principal_components
 from rankfold.core.model.cells import Array
-from rankfold.core.scaling import Scaled
-from rankfold.core.selection.cross_validation import standard_error
-from rankfold.core.selection.shared_rank import Structure, most_components, parallel_count
-from rankfold.core.stats.eigen import Spectrum, solver_for
-from rankfold.core.stats.factor_analysis import FIRST_COUNT, correlation_weights, factors_of
+from rankfold.core.model.projection import ROUNDING
+from rankfold.core.selection.cross_validation import Curve, Predicted, row_errors
+from rankfold.core.selection.shared_rank import SharedRank, find_shared_rank
+from rankfold.core.stats.eigen import Spectrum, sketch, solver_for
+from rankfold.core.stats.factor_analysis import FIRST_COUNT, MOST_FACTORS, correlation_weights
 from rankfold.errors import ConfigError
 
-SPARE_COMPONENTS = 10
-"""Computed beyond k, to show what was dropped and to give updates room."""
+_CLOSE = 0.05
+"""The share of a held-out row's variance that may be lost, as in the customary 95% rule."""
+_KEPT = 0.8
+"""A column that no other predicts keeps at least this share of its variance."""
+_MOST_IF_HUGE = 100
+"""For a table too large to decompose whole: the customary size of a latent semantic space."""
 _SHOWN_SHARES = (0.8, 0.9, 0.95, 0.99)
+"""The shares of variance that other tools are usually asked for."""
 _BARELY = 0.2
-_PREDICTABLE = 0.4
-_DERIVED = 0.99
-_KEPT = 0.75
-_RULE_REASONS = {
-    "kaiser": "Kaiser's rule keeps the components whose variance is above the average",
-    "elbow": "the scree curve bends there",
-    "parallel": "parallel analysis keeps the components that unrelated columns would not reach",
-}
+"""A column with less of its variance kept is named, since features say little about it."""
+_TRACY_WIDOM_95 = 0.98
+"""The 95th percentile of that law, for real matrices."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    k: int
+    reason: str
+    curve: Curve | None = None
+    """The one that chose k, if that is not the shared rank's."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the rules read. Each is a function of it, and gives None if it lacks components."""
+
+    statistics: Statistics
+    shared: SharedRank
+    spectrum: Spectrum
+
+
+Rule = Callable[[Evidence], Choice | None]
 
 
 @dataclass(frozen=True)
@@ -36,180 +60,223 @@ class Selection:
     rules: dict[str, int | None]
     """Each rule's k; None where it lies past the components that were computed."""
     error: Array = field(repr=False)
-    """Held-out error for k = 0, 1, ..., as a share of the error of guessing the mean."""
+    """The curve that chose k: see `Curve`, whose fields these four are."""
     error_se: Array = field(repr=False)
-    represented: Array = field(repr=False)
-    """Per column: the share of its variance that the k components keep."""
-    barely_represented: tuple[str, ...]
+    predicted: Predicted = "cells"
+    goal: float | None = None
+    represented: Array = field(default_factory=lambda: np.empty(0), repr=False)
+    """Per column: the share of its variance that the k features keep."""
+    barely_represented: tuple[str, ...] = ()
+
+    @property
+    def shared(self) -> int | None:
+        """How many components the columns share."""
+        return self.rules["shared"]
+
+    def representing(self, shares: Array, statistics: Statistics) -> "Selection":
+        scaler = statistics.scaler
+        barely = (scaler.columns[at] for at in np.flatnonzero(scaler.used & (shares < _BARELY)))
+        return replace(self, represented=shares, barely_represented=tuple(barely))
 
     def __str__(self) -> str:
         rules = ", ".join(f"{rule} {'-' if k is None else k}" for rule, k in self.rules.items())
         return f"{self.reason}\nThe rules side by side: {rules}."
 
 
-def choose_k(scaled: Scaled, options: FitOptions) -> Selection:
-    structure = scaled.structure
-    cv, cv_reason = _cross_validated(scaled, structure)
-    spectrum, total = scaled.spectrum(_first_count(scaled, cv)), scaled.variances.sum()
-    rules = {
-        "cv": cv,
-        "kaiser": _kaiser(spectrum, scaled),
-        "elbow": _elbow(spectrum.values[: spectrum.rank]),
-        "parallel": structure.parallel,
-    } | {f"{share:.0%}": _reaching(spectrum, total, share) for share in _SHOWN_SHARES}
-
-    rule = options.n_components
-    if rule == "cv":
-        k, reason = cv, cv_reason
-    elif isinstance(rule, str):
-        found = rules[rule]
-        if found is None:
-            found = rules[rule] = (
-                parallel_count(scaled.measured)
-                if rule == "parallel"
-                else _search(scaled, rule, None)
-            )
-        k = max(1, found)
-        reason = _RULE_REASONS[rule] if found else f"{rule} finds none, and one is the least"
-    elif rule < 1:
-        k = _search(scaled, f"n_components={rule}", rule)
-        reason = f"that many keep {100 * rule:g}% of the variance"
-    else:
-        k, reason = int(rule), "that count was asked for"
-    k, reason = _bounded(scaled, options, k, reason)
-
-    errors = structure.curves.errors / structure.curves.errors[:, 0].mean()
-    selection = Selection(
-        k=k,
-        reason=f"k = {k}: {reason}.",
-        has_structure=structure.k > 0,
-        rules=rules,
-        error=errors.mean(axis=0),
-        error_se=standard_error(errors),
-        represented=np.empty(0),
-        barely_represented=(),
-    )
-    return with_representation(selection, scaled)
-
-
-def with_representation(selection: Selection, scaled: Scaled) -> Selection:
-    """The selection, with how well its k components represent each column of `scaled`."""
-    k, units = selection.k, scaled.survey.units
-    spectrum = scaled.spectrum(k)
-    kept = np.square(spectrum.vectors[:, :k]) @ spectrum.values[:k]
-    shares = np.zeros(len(units.columns))
-    shares[units.used] = np.minimum(kept / np.maximum(scaled.variances, np.finfo(float).tiny), 1)
-    barely = tuple(units.columns[at] for at in np.flatnonzero(units.used & (shares < _BARELY)))
-    return replace(selection, represented=shares, barely_represented=barely)
-
-
-def _shape(scaled: Scaled) -> tuple[int, int]:
-    return round(scaled.measured.folds.whole.rows), len(scaled.scale)
-
-
-def _first_count(scaled: Scaled, k: int) -> int:
-    return min(max(k + SPARE_COMPONENTS, FIRST_COUNT), *_shape(scaled))
-
-
-def _cross_validated(scaled: Scaled, structure: Structure) -> tuple[int, str]:
-    if structure.k == 0:
-        reason = "the columns share no structure that held-out rows confirm, so "
-        most = most_components(*_shape(scaled))
-        if solver_for(scaled.measured.folds.whole) == "randomized":
-            most = min(most, FIRST_COUNT)
-        rank = scaled.spectrum(_first_count(scaled, most)).rank
-        if rank <= most < _shape(scaled)[1] or most == _shape(scaled)[1]:
-            return rank, reason + "no reduction is justified and every component is kept"
-        return most, reason + "no k is better than another; these are as many as were computed"
-    k, reason = structure.by_error, "more would not predict held-out cells better"
-    curve = f"the error curve alone would stop at {k}, but"
-    if structure.k > k:
-        k, reason = structure.k, f"{curve} held-out rows confirm weaker shared components"
-    needed, column = _for_predictable_columns(scaled)
-    if needed > k:
-        return needed, f"{curve} fewer would lose what {column!r} shares with the other columns"
-    return k, reason
-
-
-def _for_predictable_columns(scaled: Scaled) -> tuple[int, str]:
-    """The least k at which each column keeps most of what the other columns can tell of it."""
-    whole, redundancy = scaled.measured.folds.whole, scaled.measured.redundancy
-    spectrum, depth = scaled.measured.correlations
-    width = len(scaled.scale)
-    rows = whole.rows / redundancy.inflation(redundancy.likeness * redundancy.likeness.mean())
-    rows *= scaled.measured.observed_share
-    if depth < width:
-        return 0, ""
-    weights = correlation_weights(whole)
-    gaussian = factors_of(whole, weights, spectrum, depth).gaussian()
-    predictable = 1 - (gaussian.cell_noise * weights) ** 2 * rows / np.maximum(rows - width, 1)
-    # Columns that seldom move look predictable whenever a few of their moves coincide.
-    judged = (rows > 3 * width) & (weights > 0) & ~scaled.survey.flat
-    judged &= (
-        predictable < _DERIVED
-    )  # a sum or a copy of other columns is arithmetic, not structure
-    columns = np.flatnonzero(judged & (predictable > _PREDICTABLE))
-    if not len(columns):
-        return 0, ""
-    principal = scaled.spectrum(width)
-    kept = np.cumsum(np.square(principal.vectors[columns]) * principal.values, axis=1)
-    needed = 1 + np.argmax(kept >= (predictable * scaled.variances)[columns, None] * _KEPT, axis=1)
-    units = scaled.survey.units
-    worst = np.flatnonzero(units.used)[columns[needed.argmax()]]
-    return min(int(needed.max()), principal.rank), units.columns[worst]
-
-
-def _is_whole(spectrum: Spectrum, scaled: Scaled) -> bool:
-    return len(spectrum.values) >= min(_shape(scaled))
-
-
-def _kaiser(spectrum: Spectrum, scaled: Scaled) -> int | None:
-    above = spectrum.values > scaled.variances.mean() * (1 + 1e-9)
-    return None if above.all() and not _is_whole(spectrum, scaled) else int(above.sum())
-
-
-def _elbow(values: Array) -> int:
-    """Components before the point of the scree curve that lies furthest below its chord."""
-    return max(1, int(np.argmax(np.linspace(values[0], values[-1], len(values)) - values)))
-
-
-def _reaching(spectrum: Spectrum, total: float, share: float) -> int | None:
-    reached = np.cumsum(spectrum.values) >= share * total * (1 - 1e-12)
-    if reached.any():
-        return int(reached.argmax()) + 1
-    # The variance that estimated gaps hide belongs to no component of a wide table.
-    return spectrum.rank if spectrum.rank < len(spectrum.values) else None
-
-
-def _search(scaled: Scaled, asked: str, share: float | None) -> int:
-    """A share of variance, or Kaiser's count, computing further components until it is known."""
-    most = most_components(*_shape(scaled))
-    count = _first_count(scaled, 1)
+def choose_k(statistics: Statistics, options: FitOptions) -> tuple[Selection, Spectrum]:
+    """Also gives the principal components that it looked at, which are k and a few more."""
+    asked, most = options.n_components, most_components(statistics)
+    shared = find_shared_rank(statistics, most if asked == "shared" else MOST_FACTORS)
+    rule = _rule(asked)
+    count = max(FIRST_COUNT, shared.k + SPARE_COMPONENTS)
+    if asked == "all" or (asked == "cv" and not _stops_at_shared_rank(statistics, shared)):
+        count = most if asked == "all" or not _is_huge(statistics) else max(count, _MOST_IF_HUGE)
     while True:
-        spectrum, total = scaled.spectrum(count), scaled.variances.sum()
-        k = _reaching(spectrum, total, share) if share else _kaiser(spectrum, scaled)
-        if k is not None:
-            return k
+        evidence = Evidence(statistics, shared, principal_components(statistics, count))
+        if choice := _bounded(evidence, rule(evidence), options):
+            break
         if count >= most:
             raise ConfigError(
-                f"{asked} needs more than {most} components, which is as far as a search goes "
-                f"with {len(scaled.scale):,} columns. Ask for less, or give a count."
+                f"n_components={asked} or min_variance needs more than {most} components, which is "
+                f"as far as a search goes with {statistics.shape[1]:,} columns. Give a count."
             )
         count = min(2 * count, most)
 
+    said = {name: each(evidence) for name, each in _RULES.items() if name != "all"}
+    rules = {name: each.k if each else None for name, each in said.items()}
+    if not shared.is_complete:
+        rules["shared"] = None
+    curve = choice.curve or shared.curve
+    selection = Selection(
+        k=choice.k,
+        reason=f"k = {choice.k}: {choice.reason}.",
+        has_structure=shared.k > 0,
+        rules=rules | ({} if shared.k else {"shared": 0}),
+        error=curve.error,
+        error_se=curve.standard_error,
+        predicted=curve.predicted,
+        goal=curve.goal,
+    )
+    if evidence.spectrum.vectors.shape[1] < choice.k:
+        return selection, principal_components(statistics, choice.k + SPARE_COMPONENTS)
+    return selection, evidence.spectrum
 
-def _bounded(scaled: Scaled, options: FitOptions, k: int, reason: str) -> tuple[int, str]:
-    if options.min_variance:
-        least = _search(scaled, f"min_variance={options.min_variance}", options.min_variance)
-        if least > k:
-            share = f"{100 * options.min_variance:g}%"
-            k, reason = least, f"the rule gives {k}, but min_variance asks for {share}"
-    if options.max_components and k > options.max_components:
-        k, reason = options.max_components, f"{k} would be kept, but max_components allows no more"
-    rows, columns = _shape(scaled)
-    if k > min(rows, columns):
+
+def _cross_validated(evidence: Evidence) -> Choice | None:
+    statistics, shared, spectrum = evidence.statistics, evidence.shared, evidence.spectrum
+    if not shared.k:
+        return _shared(evidence)
+    if _stops_at_shared_rank(statistics, shared):
+        return Choice(shared.k, "the columns share that many components, and the rest is noise")
+    errors = row_errors(_all_eigenvalues(evidence), statistics.shape[0])
+    # With fewer rows than columns, part of a new row lies outside every component.
+    goal = errors[-1] + _CLOSE * (1 - errors[-1])
+    curve = Curve("rows", errors[: spectrum.rank + 1], np.zeros(spectrum.rank + 1), goal)
+    close, computed = int(np.argmax(errors <= goal)), min(spectrum.vectors.shape[1], spectrum.rank)
+    if close > computed:
+        reason = "the columns hold more than they share, and a table this large gets no more"
+        return Choice(computed, reason, curve) if computed >= _MOST_IF_HUGE else None
+    needed, column = _for_uncorrelated_columns(evidence, computed)
+    if needed > max(close, shared.k):
+        return Choice(needed, f"fewer would lose {column!r}, which no other column predicts", curve)
+    if shared.k > close:
+        return Choice(shared.k, "the columns share that many components, and little else is left")
+    reason = f"the columns share {shared.k}, but it takes that many to keep"
+    return Choice(close, f"{reason} {1 - errors[close]:.0%} of the variance of new rows", curve)
+
+
+def _stops_at_shared_rank(statistics: Statistics, shared: SharedRank) -> bool:
+    if not (shared.k and shared.leaves_noise) or len(statistics.scaler.levels):
+        return False
+    # In a huge table no affordable k would keep the columns that stand alone.
+    return not shared.uncorrelated.any() or _is_huge(statistics)
+
+
+def _is_huge(statistics: Statistics) -> bool:
+    return solver_for(statistics.folds.total) == "randomized"
+
+
+def _for_uncorrelated_columns(evidence: Evidence, computed: int) -> tuple[int, str]:
+    """The least k that keeps each of them, and the column that needs it."""
+    scaler, spectrum = evidence.statistics.scaler, evidence.spectrum
+    columns = np.unique(scaler.source[evidence.shared.uncorrelated])
+    if not len(columns):
+        return 0, ""
+    parts = spectrum.values[:computed, None] * np.square(spectrum.vectors[:, :computed].T)
+    kept = np.cumsum(scaler.by_column(parts)[:, columns], axis=0)
+    enough = kept >= _KEPT * scaler.by_column(evidence.statistics.variances)[columns]
+    needed = np.where(enough[-1], enough.argmax(axis=0) + 1, computed)
+    return int(needed.max()), scaler.columns[columns[needed.argmax()]]
+
+
+def _shared(evidence: Evidence) -> Choice | None:
+    if k := evidence.shared.k:
+        return Choice(k, "more would not predict held-out cells better")
+    reason = "the columns share no structure that held-out rows confirm, so"
+    if _is_huge(evidence.statistics):
+        k = min(_MOST_IF_HUGE, evidence.spectrum.vectors.shape[1])
+        return Choice(k, f"{reason} no k is better than another")
+    every = _all(evidence)
+    return every and Choice(every.k, f"{reason} no reduction is justified and all are kept")
+
+
+def _all(evidence: Evidence) -> Choice | None:
+    spectrum = evidence.spectrum
+    if spectrum.rank == len(spectrum.values) < min(evidence.statistics.shape) - 1:
+        return None
+    return Choice(spectrum.rank, "every component is kept")
+
+
+def _kaiser(evidence: Evidence) -> Choice | None:
+    values = evidence.spectrum.values
+    above = values > evidence.statistics.variances.mean() * (1 + np.sqrt(ROUNDING))
+    if above.all() and len(values) < min(evidence.statistics.shape):
+        return None
+    reason = "Kaiser's rule keeps the components whose variance is above the average"
+    return Choice(int(above.sum()), reason)
+
+
+def _elbow(evidence: Evidence) -> Choice:
+    """Components before the point of the scree curve that lies furthest below its chord."""
+    values = evidence.spectrum.values[: evidence.spectrum.rank]
+    chord = np.linspace(values[0], values[-1], len(values))
+    return Choice(max(1, int(np.argmax(chord - values))), "the scree curve bends there")
+
+
+def _parallel(evidence: Evidence) -> Choice | None:
+    """Horn's parallel analysis, with Johnstone's approximation in place of shuffling."""
+    statistics, values = evidence.statistics, evidence.statistics.correlations.values
+    effective, total = statistics.effective, statistics.folds.total
+    columns, paired = statistics.shape[1], total.rows * statistics.observed.mean() ** 2
+    slowness = np.sqrt(np.mean(effective.autocorrelation**2))
+    of_products, of_means = effective.inflation(np.array([slowness**2, slowness]))
+    rows = max(paired / of_products, 2)
+    a, b = np.sqrt(rows - 1.5), np.sqrt(columns - 0.5)
+    edge = (a + b) * (a + b + _TRACY_WIDOM_95 * np.cbrt(1 / a + 1 / b)) / (rows - 1)
+    # Among many slow columns, the slowest swing is a direction that all of them seem to share.
+    edge += columns * (of_means - of_products) / paired
+    if values[-1] > edge and len(values) < min(statistics.shape):
+        return None
+    reason = "parallel analysis keeps the components that unrelated columns would not reach"
+    return Choice(int(np.count_nonzero(values > edge)), reason)
+
+
+def _parallel_further(evidence: Evidence) -> Choice | None:
+    """With as many components of the correlations as there are principal ones."""
+    statistics, total = evidence.statistics, evidence.statistics.folds.total
+    count = evidence.spectrum.vectors.shape[1]
+    correlations = sketch(total, correlation_weights(total), count, statistics.seed)
+    return _parallel(replace(evidence, statistics=replace(statistics, correlations=correlations)))
+
+
+def _share(share: float, evidence: Evidence) -> Choice | None:
+    spectrum, reason = evidence.spectrum, f"that many keep {100 * share:g}% of the variance"
+    wanted = share * evidence.statistics.variances.sum() * (1 - 10 * ROUNDING)
+    if (reached := np.cumsum(spectrum.values) >= wanted).any():
+        return Choice(int(reached.argmax()) + 1, reason)
+    # The variance that estimated gaps hide belongs to no component of a wide table.
+    return Choice(spectrum.rank, reason) if spectrum.rank < len(spectrum.values) else None
+
+
+_RULES: dict[str, Rule] = {
+    "cv": _cross_validated,
+    "shared": _shared,
+    "all": _all,
+    "kaiser": _kaiser,
+    "elbow": _elbow,
+    "parallel": _parallel,
+} | {f"{share:.0%}": partial(_share, share) for share in _SHOWN_SHARES}
+
+
+def _rule(asked: str | float) -> Rule:
+    if isinstance(asked, str):
+        return _parallel_further if asked == "parallel" else _RULES[asked]
+    if asked < 1:
+        return partial(_share, asked)
+    return lambda _: Choice(int(asked), "that count was asked for")
+
+
+def _bounded(evidence: Evidence, choice: Choice | None, options: FitOptions) -> Choice | None:
+    least = _share(options.min_variance or 0, evidence)
+    if not choice or not least:
+        return None
+    if not choice.k:
+        choice = Choice(1, f"{options.n_components} finds none, and one is the least")
+    if least.k > choice.k:
+        share = f"{100 * (options.min_variance or 0):g}%"
+        choice = Choice(least.k, f"the rule gives {choice.k}, but min_variance asks for {share}")
+    if options.max_components and choice.k > options.max_components:
+        reason = f"{choice.k} would be kept, but max_components allows no more"
+        choice = Choice(options.max_components, reason, choice.curve)
+    rows, columns = evidence.statistics.shape
+    if choice.k > min(rows, columns):
         raise ConfigError(
-            f"n_components={k} is more than the table has: it has {rows:,} usable rows "
+            f"n_components={choice.k} is more than the table has: it has {rows:,} usable rows "
             f"and {columns:,} columns that vary. Ask for at most {min(rows, columns):,}."
         )
-    return k, reason
+    return choice
+
+
+def _all_eigenvalues(evidence: Evidence) -> Array:
+    statistics = evidence.statistics
+    return evidence.spectrum.completed(statistics.variances.sum(), min(statistics.shape))

@@ -1,132 +1,179 @@
-"""How many components the columns share, judged on their correlations."""
+"""How many components the columns share, and whether what those leave is only noise.
 
-from dataclasses import dataclass, replace
+Each column is divided by its noise, the part of it that the other columns cannot predict. Then
+everything that is not shared has unit variance, and the shared components come first. Their count
+is the least at which held-out cells are predicted about as well as they can be.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from rankfold.core.fit.summarize import Measured
+from rankfold.core.fit.summarize import Statistics
 from rankfold.core.model.cells import Array
-from rankfold.core.selection.correlated import copied_columns, linked_columns
-from rankfold.core.selection.cross_validation import Curves, cross_validate, standard_error
-from rankfold.core.stats.eigen import SMALL, decompose, sketch
-from rankfold.core.stats.factor_analysis import FIRST_COUNT, correlation_weights
+from rankfold.core.selection.cross_validation import Curve, cell_errors, simplest
+from rankfold.core.stats.covariance import Covariance, Moments
+from rankfold.core.stats.eigen import SMALL, Spectrum, sketch
+from rankfold.core.stats.factor_analysis import (
+    FIRST_COUNT,
+    LEAST_NOISE,
+    NEAR_THE_END,
+    clear_count,
+    correlation_weights,
+    factors_of,
+    noise_edge,
+)
 
-_VECTOR_CELLS = 6_400_000
-_TRACY_WIDOM_95 = 0.98
+_INVERTED_COLUMNS, _ROWS_PER_COLUMN = 1024, 3
+"""Within these, each column is regressed on all others. Beyond, that is slow or overfits."""
+_DERIVED = 0.25
+"""If the others predict all but this share of a column's noise, it was computed from them.
+
+Rounding, and cells that were estimated, keep the share of a true total from being zero.
+"""
+_NEGLIGIBLE = 0.05
+"""A term this small beside the largest of a sum may be chance, and changes no count."""
+_RIDGE = 1e-4
+"""Keeps an exact total invertible, and is far below `_DERIVED`."""
+_SHOWN_BEYOND = 6
+"""The curve goes on this far past the last component that could count."""
+_MISFIT = 1.4
+"""Between planted tables, which reach 1.33 times chance, and real ones, which start at 1.5."""
+_MISFIT_ERRORS = 3.0
+"""In a narrow table chance itself varies, and gets this many standard errors."""
+_PROBES = 32
+"""Random vectors that measure a large matrix's sum of squares, to 2% at 256 columns."""
+_NOISE_STEPS = 20
+"""Enough to fit each column's noise to two digits, unless a factor rests on two columns."""
+_UNCORRELATED = 0.02
+"""A column shares nothing if the shared components hold less than this of its variance."""
 
 
 @dataclass(frozen=True)
-class Structure:
-    curves: Curves
-    by_error: int
-    """The k that the held-out error curve gives."""
-    parallel: int | None
-    """Eigenvalues above the largest that unrelated columns would give; None if all seen are."""
-    confirmed: int
-    """Leading components that held-out rows confirm."""
-    without_loners: int = 0
-    """The k needed for what shows once columns that share nothing are set aside."""
-
-    @property
-    def k(self) -> int:
-        return max(self.by_error, self.confirmed, self.without_loners)
+class SharedRank:
+    k: int
+    is_complete: bool
+    """False if the search stopped at its bound, so that there may be more."""
+    curve: Curve
+    leaves_noise: bool
+    """What k components leave of the columns is as uncorrelated as chance would make it."""
+    uncorrelated: Array
+    """Which z-scores the other columns cannot predict."""
 
 
-def most_components(rows: float, columns: int) -> int:
-    """How far a search goes. It is the full range unless the vectors alone would be huge."""
-    return int(min(columns, rows - 1, max(64, _VECTOR_CELLS // columns)))
+def find_shared_rank(statistics: Statistics, most: int) -> SharedRank:
+    scaler = statistics.scaler
+    weights = correlation_weights(statistics.folds.total)
+    # One level of a category predicts the others, so a single indicator speaks for it.
+    weights[scaler.numbers :][np.diff(scaler.source[scaler.numbers :], prepend=-1) == 0] = 0
+    for candidate in _noise_weights(statistics, weights):
+        found = _search(statistics, candidate, most)
+        if found.k:
+            break
+    return found
 
 
-def find_structure(measured: Measured) -> Structure:
-    whole, depth = measured.folds.whole, measured.correlations[1]
-    weights = correlation_weights(whole)
-    originals = np.unique(copied_columns(whole, weights), return_index=True)[1]
-    found = _among(measured, weights, depth)
-    if len(originals) == len(weights):
-        return found
-    # Through its copy a held-out cell would predict itself, so each column counts only once.
-    once = np.zeros(len(weights))
-    once[originals] = weights[originals]
-    distinct = _among(measured, once, 0)
-    chosen = distinct if distinct.k else found
-    curves = replace(chosen.curves, gaussians=found.curves.gaussians)
-    return replace(chosen, curves=curves)
+def _noise_weights(statistics: Statistics, weights: Array) -> list[Array]:
+    """One over each column's noise: without derived columns, and then with them if there are any.
+
+    Through a total or a copy a held-out cell would predict itself, so such a column is set aside,
+    unless it is all that the columns share.
+    """
+    total, rows, active = statistics.folds.total, statistics.paired_rows, np.flatnonzero(weights)
+    if not isinstance(total, Moments) or len(active) > min(
+        _INVERTED_COLUMNS, rows / _ROWS_PER_COLUMN
+    ):
+        return [(weights > 0) / statistics.factor_model.cell_noise]
+    every = correlation_weights(total)
+    depth = clear_count(statistics.correlations, every, rows)
+    rough = factors_of(total, every, statistics.correlations, depth).noise
+    whitened = total.matrix(1 / rough)[np.ix_(active, active)]
+    precision = np.linalg.inv(whitened + _RIDGE * np.eye(len(active)))
+    floor = LEAST_NOISE / (weights * rough)[active] ** 2
+
+    def found(kept: Array) -> Array:
+        noise = rows / (rows - kept.sum()) / precision.diagonal()[kept] + floor[kept]
+        result = np.zeros(len(weights))
+        result[active[kept]] = 1 / (rough[active[kept]] * np.sqrt(noise))
+        return result
+
+    kept = np.ones(len(active), dtype=bool)
+    with_derived = found(kept)
+    for _ in range(len(active) - depth):
+        nearest = (precision.diagonal() * kept).argmax()
+        if precision[nearest, nearest] < 1 / _DERIVED:
+            break
+        column = _total_among(precision[nearest] * kept)
+        precision -= np.outer(precision[column], precision[column] / precision[column, column])
+        kept[column] = False
+    return [with_derived] if kept.all() else [found(kept), with_derived]
 
 
-def _among(measured: Measured, weights: Array, depth: int) -> Structure:
-    """The structure among the columns that have weight."""
-    linked = linked_columns(measured, weights)
-    loners = 0 if linked is None else int(np.count_nonzero(weights) - linked.sum())
-    # Among many loners a chance component now and then passes the held-out test alone.
-    found, _ = _search(measured, weights, depth, strict=loners > 0)
-    if linked is None or not loners:
-        return found
-    if linked.sum() < 2:
-        # Folds cannot fully part rows that resemble each other, so they do not decide alone.
-        return found if found.parallel != 0 else replace(found, by_error=0, confirmed=0)
-    among_linked, values = _search(measured, weights * linked, 0, strict=False)
-    k = among_linked.k
-    # A loner is a component of its own, with eigenvalue 1, and comes before any weaker one.
-    stronger = int(np.count_nonzero(values[:k] >= 1))
-    if stronger < k:
-        k = k + loners if loners <= linked.sum() else stronger
-    return replace(found, without_loners=k)
+def _total_among(relation: Array) -> int:
+    """Of columns whose weighted sum is zero, the total is the one alone on its side."""
+    sides = np.stack([relation, -relation])
+    sides *= sides > _NEGLIGIBLE * sides.max()
+    alone = sides.max(axis=1) / np.maximum(sides.sum(axis=1), np.finfo(float).tiny)
+    return int(sides[alone.argmax()].argmax())
 
 
-def parallel_count(measured: Measured) -> int:
-    """Parallel analysis alone, searched as far as it needs."""
-    whole = measured.folds.whole
-    weights = correlation_weights(whole)
-    most = most_components(whole.rows, len(weights))
-    values = decompose(whole, weights, most, measured.seed).values
-    return int(np.count_nonzero(values > _noise_edge(measured, int(np.count_nonzero(weights)))))
-
-
-def _search(
-    measured: Measured, weights: Array, depth: int, *, strict: bool
-) -> tuple[Structure, Array]:
-    folds, active = measured.folds, int(np.count_nonzero(weights))
-    most = max(1, min(most_components(folds.whole.rows, len(weights)), active - 1))
-    spectrum, usual_depth = measured.correlations
-    count = most if len(weights) <= SMALL else min(most, max(FIRST_COUNT, usual_depth * 5 // 4))
-    edge = _noise_edge(measured, active)
+def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
+    total, rows, seed = statistics.folds.total, statistics.paired_rows, statistics.seed
+    active = int(np.count_nonzero(weights))
+    possible = max(1, min(active, statistics.shape[0]) - 1)
+    most, edge = min(most, possible), noise_edge(rows, active)
+    count = min(most, max(FIRST_COUNT, int(statistics.depth / NEAR_THE_END) + 1))
     while True:
-        curves = cross_validate(measured, weights, count, depth)
-        if not depth or len(spectrum.values) < count:
-            spectrum = sketch(folds.whole, weights, count, measured.seed)
-        above = spectrum.values > edge
-        confirmed = _confirmed(measured, curves, above, strict)
-        reach = max(curves.best(), confirmed)
-        if reach <= 0.8 * count or count == most:
-            parallel = None if above.all() and len(above) < most else int(above.sum())
-            return Structure(curves, curves.simplest(), parallel, confirmed), spectrum.values
+        spectrum = sketch(total, weights, count, seed)
+        # Estimated gaps and copied rows carry noise into the held-out rows, which would confirm it.
+        above = min(int(np.count_nonzero(spectrum.values > edge)), most)
+        if above <= NEAR_THE_END * spectrum.vectors.shape[1] or count == most:
+            break
         count = min(2 * count, most)
 
-
-def _noise_edge(measured: Measured, columns: int) -> float:
-    """The 95th percentile of the largest correlation eigenvalue of unrelated columns.
-
-    It is what shuffling the columns estimates, here from Johnstone's (2001) approximation.
-    """
-    redundancy = measured.redundancy
-    likeness = np.sqrt(np.mean(redundancy.likeness**2))
-    of_products, of_means = redundancy.inflation(np.array([likeness**2, likeness]))
-    paired = measured.folds.whole.rows * measured.observed_share.mean() ** 2
-    rows = max(paired / of_products, 2)
-    a, b = np.sqrt(rows - 1.5), np.sqrt(max(columns, 1) - 0.5)
-    edge = (a + b) * (a + b + _TRACY_WIDOM_95 * np.cbrt(1 / a + 1 / b)) / (rows - 1)
-    # Among many slow columns, the slowest swing is a direction that all of them seem to share.
-    return float(edge + columns * (of_means - of_products) / paired)
+    shown = min(above + _SHOWN_BEYOND, most)
+    errors = cell_errors(statistics.folds, weights, shown, seed, spectrum.vectors[:, :above])
+    k = simplest(errors[:, : above + 1])
+    shared = Spectrum(spectrum.values[:k], spectrum.vectors[:, :k])
+    variances = np.maximum(total.variances * weights**2, np.finfo(float).tiny)
+    common = np.square(shared.vectors) @ (shared.values - 1) / variances - (k - 1) / rows
+    return SharedRank(
+        k=k,
+        is_complete=k <= NEAR_THE_END * most or most == possible,
+        curve=Curve.of("cells", errors),
+        leaves_noise=_leaves_noise(total, weights, shared.vectors, rows, seed),
+        uncorrelated=(weights > 0) & (common < _UNCORRELATED),
+    )
 
 
-def _confirmed(measured: Measured, curves: Curves, above_edge: Array, strict: bool) -> int:
-    redundancy = measured.redundancy
-    paired = measured.observed_share.mean() ** 2
-    # Estimated gaps and copied rows carry what was learned into the held-out rows.
-    leaked = 1 - paired * (1 - redundancy.leaked)
-    gains = curves.gains - leaked * np.maximum(curves.fitted_gains, 0)
-    least_error = np.sqrt(2 / (measured.folds.whole.rows * redundancy.distinct))
-    evidence = gains.mean(axis=0) / np.maximum(standard_error(gains), least_error)
-    holds = above_edge[: len(evidence)] & (evidence > 1)
-    holds |= evidence > (5 if strict else 3)
-    return int(np.argmin(np.append(holds, False)))
+def _leaves_noise(total: Covariance, weights: Array, axes: Array, rows: float, seed: int) -> bool:
+    """Take from the residual covariance its best fit by independent noise, and weigh the rest."""
+    active = weights > 0
+    left = int(active.sum()) - axes.shape[1]
+    freedom = left * (left + 1) / 2 - active.sum()
+    if freedom <= 0:
+        return False  # any residuals would fit, so nothing shows that they are noise
+
+    def outside(vectors: Array) -> Array:
+        result: Array = vectors - axes @ (axes.T @ vectors)
+        return result
+
+    def residual_variances(image: Array, variances: Array) -> Array:
+        result: Array = variances + (axes * (axes @ (axes.T @ image) - 2 * image)).sum(axis=1)
+        return result
+
+    def times(vectors: Array) -> Array:
+        return total.times(vectors * weights[:, None]) * weights[:, None]
+
+    residual = residual_variances(times(axes), total.variances * weights**2)
+    noise, reach = np.zeros(len(weights)), np.maximum(1 - np.square(axes).sum(axis=1), _RIDGE)
+    for _ in range(_NOISE_STEPS):
+        noise += (residual - residual_variances(noise[:, None] * axes, noise)) / reach
+
+    probes = np.eye(len(weights))
+    if len(weights) > SMALL:
+        probes = np.random.default_rng(seed).choice([-1, 1], (len(weights), _PROBES)) / _PROBES**0.5
+    probes = outside(probes * active[:, None])
+    misfit = np.square(outside(times(probes) - noise[:, None] * probes)).sum()
+    chance = 2 * freedom * (residual.sum() / left) ** 2 / max(rows - axes.shape[1] - 1, 1)
+    return bool(misfit <= chance * max(_MISFIT, 1 + _MISFIT_ERRORS * np.sqrt(2 / freedom)))

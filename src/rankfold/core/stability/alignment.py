@@ -24,8 +24,8 @@ def ordinary_rows(model: Model, sample: Matrix) -> Array:
     wanted = max(_fewest_rows(model), min(_MOST_ROWS, _MOST_CELLS // sample.shape[1]))
     chosen = spread_positions(sample.shape[0], min(sample.shape[0], wanted))
     rows = dense(sample[chosen]).astype(float)
-    scored = model.score(rows)
-    ordinary: Array = rows[~scored.alarm & np.isfinite(scored.features).all(axis=1)]
+    diagnosis = model.monitor.diagnose(rows)
+    ordinary: Array = rows[~diagnosis.alarm & np.isfinite(diagnosis.t2)]
     return ordinary
 
 
@@ -41,6 +41,12 @@ def topped_up(model: Model, rows: Array) -> Array:
 def features_of(model: Model, rows: Array, columns: tuple[str, ...]) -> Array:
     """The model's features for rows whose columns are in another order."""
     return model.transform(_reordered(rows, columns, model.columns))
+
+
+def keep_axes(new: Model, old: Model) -> Model:
+    """An updated model, turned so that its features are as near to the old ones as they can be."""
+    rows = topped_up(new, np.empty((0, len(new.columns))))
+    return new.rotated(rotation_onto(new.transform(rows), old.transform(rows)))
 
 
 def rotation_onto(new: Array, old: Array) -> Array:
@@ -88,7 +94,9 @@ def held_out_errors(new: Model, old: Model, rows: Array) -> tuple[float, float]:
     truth = _reordered(rows, new.columns, needed)
     hidden = (np.random.default_rng(0).random(truth.shape) < _HIDDEN_SHARE) & np.isfinite(truth)
     rest = np.where(hidden, np.nan, truth)
-    spread = np.broadcast_to(old.units.unit, truth.shape)[hidden]
+    spread = np.broadcast_to(
+        old.scaler.by_column(old.scaler.unit, np.maximum)[old.used], truth.shape
+    )[hidden]
     scale = np.broadcast_to(old.scale[old.used], truth.shape)[hidden]
 
     def misses(model: Model) -> Array:

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from rankfold.core.fit.outliers import tame
+from rankfold.core.fit.outliers import clean
 from rankfold.core.model.cells import Array, Matrix, dense, row_blocks, squares, stored_cells
 from rankfold.core.model.projection import ROUNDING
-from rankfold.core.stats.autocorrelation import likeness_of, series_of
-from rankfold.core.stats.covariance import Rows, column_squares
+from rankfold.core.stats.autocorrelation import autocorrelation_of, series_of
+from rankfold.core.stats.covariance import RowCovariance, column_squares
 from rankfold.core.stats.eigen import iterate
 from rankfold.core.stats.quantiles import SortedColumns
 from rankfold.core.stats.sampling import Sample, spread_positions
@@ -45,7 +45,7 @@ class Stability:
 
 @dataclass(frozen=True)
 class _Resamples:
-    deviations: Matrix
+    z: Matrix
     """The rows, ordered so that each run is consecutive."""
     runs: list[slice]
     weights: Array
@@ -67,9 +67,9 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
     rng = np.random.default_rng(fit.options.random_state)
     resamples = _resample(fit, sample, rng)
     k = min(model.n_components, _MOST_COMPONENTS)
-    basis, values = _leading(fit, resamples.deviations, k, rng)
+    basis, values = _leading(fit, resamples.z, k, rng)
     weighted = basis * projection.weights[:, None]
-    scores = resamples.deviations @ weighted - projection.mean @ weighted
+    scores = resamples.z @ weighted - projection.mean @ weighted
     stretch = np.exp(-_change_in_log_scale(fit, resamples))
 
     # New scales stretch the basis. `root` squared is the Gram matrix of the stretched basis.
@@ -90,7 +90,7 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
     mean_change = resamples.change_in_mean(scores)
     spreads = np.empty((2, len(basis), k))
     for columns in row_blocks(basis, 20_000):
-        image = resamples.change_in_product(resamples.deviations[:, columns], scores)
+        image = resamples.change_in_product(resamples.z[:, columns], scores)
         image -= projection.mean[columns, None] * mean_change[:, None]
         image *= projection.weights[columns, None]
         image += (stretch[:, columns, None] - 1) * (2 * rest * basis[columns])
@@ -105,7 +105,9 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
     padding = (0, model.n_components - k)
     factor = np.pad(factor, padding, constant_values=np.nan)
     direction, correlation = np.pad(
-        model.widen(reach * spreads.mT), ((0, 0), padding, (0, 0)), constant_values=np.nan
+        model.scaler.by_column(reach * spreads.mT, np.hypot),
+        ((0, 0), padding, (0, 0)),
+        constant_values=np.nan,
     )
     overlaps = mixing @ rotation
     overlaps[:, :k] = projection.rotation[:k, :k].T @ overlaps[:, :k]
@@ -128,51 +130,51 @@ def _resample(fit: Fit, sample: Sample, rng: np.random.Generator) -> _Resamples:
     _, first, labels = np.unique(labels[chosen], return_index=True, return_inverse=True)
     labels = np.argsort(np.argsort(first))[labels]  # numbered in order of appearance
     order = np.argsort(labels, kind="stable")
-    tamed = tame(sample.values[chosen[order]], fit.model.units, fit.model.clip)
-    fit.model.gaussian.fill(tamed.deviations, tamed.gaps, tamed.clip)
+    cleaned = clean(sample.values[chosen[order]], fit.model.scaler)
+    fit.model.factor_model.fill(cleaned.z, cleaned.gaps)
 
     # Rows that resemble their neighbours are drawn in runs long enough to hold the resemblance.
-    likeness = float(likeness_of(series_of(sample.stretch, fit.model.units)).max())
-    alike = (1 + likeness) / (1 - likeness) if likeness > 0.3 else 0
+    autocorrelation = float(autocorrelation_of(series_of(sample.stretch, fit.model.scaler)).max())
+    alike = (1 + autocorrelation) / (1 - autocorrelation) if autocorrelation > 0.3 else 0
     count = min(int(np.clip(sample.table_rows / max(3 * alike, 1), *_RUNS)), len(first))
-    sizes = np.bincount(labels[order][tamed.kept] * count // len(first))
+    sizes = np.bincount(labels[order][cleaned.kept] * count // len(first))
     sizes = sizes[sizes > 0]
     ends = np.cumsum(sizes)
     draws = rng.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), _RESAMPLES)
     weights = draws / (draws @ sizes)[:, None] - 1 / ends[-1]
     # The table varies less than its sample does, unless its rows repeat one another.
     repeats = max(alike, 1) if sample.groups is None else sample.table_rows
-    weights *= np.sqrt(min(1, len(chosen) * repeats / fit.baseline.rows))
+    weights *= np.sqrt(min(1, len(chosen) * repeats / fit.calibration.baseline.rows))
     runs = [slice(end - size, end) for end, size in zip(ends, sizes, strict=True)]
-    return _Resamples(tamed.deviations, runs, weights)
+    return _Resamples(cleaned.z, runs, weights)
 
 
-def _leading(fit: Fit, deviations: Matrix, k: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _leading(fit: Fit, z: Matrix, k: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """The model's axes, then the next few from the sample, and their eigenvalues."""
     projection = fit.model.projection
     axes, width = projection.axes[:, : k + _NEIGHBOURS], len(projection.axes)
     count = min(k + _NEIGHBOURS, len(fit.eigenvalues), width)
     if count > axes.shape[1]:
         start = np.hstack([axes, rng.standard_normal((width, count - k))])
-        found = iterate(Rows(deviations, np.zeros(width)), projection.weights, start, 3).vectors
+        found = iterate(RowCovariance(z, np.zeros(width)), projection.weights, start, 3).vectors
         axes = np.hstack([axes, np.linalg.qr(np.hstack([axes, found[:, k:]]))[0][:, k:]])
     return axes, fit.eigenvalues[:count]
 
 
 def _change_in_log_scale(fit: Fit, resamples: _Resamples) -> Array:
-    deviations, mean = resamples.deviations, fit.model.projection.mean
-    rows = deviations.shape[0]
+    z, mean = resamples.z, fit.model.projection.mean
+    rows = z.shape[0]
     if fit.options.scaling == "none":
         return np.zeros((_RESAMPLES, len(mean)))
-    change = resamples.change_in_mean(squares(deviations))
-    change -= 2 * mean * resamples.change_in_mean(deviations)
-    change /= 2 * np.maximum(column_squares(deviations) / rows - mean**2, 1e-12)
-    by_quartiles = np.flatnonzero(~fit.memory.flat & (fit.options.scaling == "robust"))
+    change = resamples.change_in_mean(squares(z))
+    change -= 2 * mean * resamples.change_in_mean(z)
+    change /= 2 * np.maximum(column_squares(z) / rows - mean**2, 1e-12)
+    by_quartiles = np.flatnonzero(~fit.sufficient.flat & (fit.options.scaling == "robust"))
     step = min(0.15, 0.6 * rows ** (-1 / 3))
     shares = np.add.outer([0.25, 0.75], [-step, 0, step]).ravel()
     for start in range(0, len(by_quartiles), 512):
         columns = by_quartiles[start : start + 512]
-        cells = dense(deviations[:, columns])
+        cells = dense(z[:, columns])
         first, third = SortedColumns.of(cells).quantiles(shares).reshape(2, 3, -1)
         # More weight below a quartile moves it down, by that weight over the density there.
         influence = (cells <= first[1]) * (first[2] - first[0])

@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 from rankfold.core.model.cells import Matrix
 
 MOST_COLUMNS = 200_000
+"""Past this, the vectors of a hundred components alone take gigabytes."""
 
 Item = TypeVar("Item")
 Summary = TypeVar("Summary")

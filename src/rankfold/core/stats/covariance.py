@@ -1,4 +1,4 @@
-"""The covariance of deviations, as a matrix or as the rows that imply it."""
+"""The covariance of z-scores, as a matrix or as the rows that imply it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,7 +32,7 @@ def degrees(rows: float) -> float:
 
 @dataclass(frozen=True)
 class Moments:
-    """Float64 sums over rows of deviations. They add, so one pass serves every fold.
+    """Float64 sums over rows of z-scores. They add, so one pass serves every fold.
 
     Deviations are about the median, which is within one standard deviation of the mean. So taking
     the mean out afterwards costs no precision.
@@ -43,9 +43,9 @@ class Moments:
     products: Array
 
     @classmethod
-    def of(cls, deviations: Matrix) -> "Moments":
-        products = dense(deviations.T @ deviations)
-        return cls(deviations.shape[0], column_sums(deviations), products)
+    def of(cls, z: Matrix) -> "Moments":
+        products = dense(z.T @ z)
+        return cls(z.shape[0], column_sums(z), products)
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(
@@ -61,7 +61,7 @@ class Moments:
         return Moments(self.rows * weight, self.sums * weight, self.products * weight)
 
     def converted(self, factor: Array, offset: Array) -> "Moments":
-        """The moments of deviations * factor + offset."""
+        """The moments of z-scores * factor + offset."""
         sums = self.sums * factor
         cross = np.outer(sums + self.rows * offset / 2, offset)
         products = self.products * np.outer(factor, factor) + cross + cross.T
@@ -93,29 +93,34 @@ class Moments:
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowCovariance:
     """A covariance that is never formed. Centring is implicit, so sparse rows stay sparse."""
 
-    deviations: Matrix
+    z: Matrix
     unseen: Array
     """The variance of each column that its estimated gaps do not show."""
 
     @property
     def rows(self) -> float:
-        return float(self.deviations.shape[0])
+        return float(self.z.shape[0])
 
     @cached_property
     def mean(self) -> Array:
-        return column_sums(self.deviations) / self.rows
+        return column_sums(self.z) / self.rows
 
     @cached_property
     def variances(self) -> Array:
-        squares = column_squares(self.deviations)
+        squares = column_squares(self.z)
         result: Array = centred_variances(squares, self.mean, self.rows) + self.unseen
         return result
 
+    def moments(self) -> Moments:
+        moments = Moments.of(self.z)
+        moments.products[np.diag_indices(len(self.unseen))] += self.rows * self.unseen
+        return moments
+
     def times(self, vectors: Array) -> Array:
-        product = self.deviations.T @ (self.deviations @ vectors)
+        product = self.z.T @ (self.z @ vectors)
         result: Array = centred_product(product, vectors, self.mean, self.rows)
         result += self.unseen[:, None] * vectors
         return result
@@ -177,18 +182,18 @@ class Pooled:
         return (total + between * (one * other / self.rows)) / degrees(self.rows)
 
 
-Earlier = Moments | LowRank
+Prior = Moments | LowRank
 """What an update knows of the rows before it."""
 
 
-def pool(earlier: Earlier | None, later: Covariance) -> Covariance:
-    if isinstance(earlier, Moments) and isinstance(later, Moments):
-        return earlier + later
-    return Pooled(earlier, later) if earlier else later
+def pool(prior: Prior | None, later: Covariance) -> Covariance:
+    if isinstance(prior, Moments) and isinstance(later, Moments):
+        return prior + later
+    return Pooled(prior, later) if prior else later
 
 
 def projected_moments(covariance: Covariance, axes: Array) -> Moments:
-    """The moments of deviations @ axes."""
+    """The moments of z-scores @ axes."""
     rows, mean = covariance.rows, covariance.mean @ axes
     products = (rows - 1) * (axes.T @ covariance.times(axes)) + rows * np.outer(mean, mean)
     return Moments(rows, rows * mean, products)
@@ -206,13 +211,13 @@ def centred_product(product: Array, vectors: Array, mean: Array, rows: float) ->
     return product
 
 
-def column_sums(deviations: Matrix) -> Array:
-    result: Array = np.ones(deviations.shape[0]) @ deviations
+def column_sums(z: Matrix) -> Array:
+    result: Array = np.ones(z.shape[0]) @ z
     return result
 
 
-def column_squares(deviations: Matrix) -> Array:
-    if is_sparse(deviations):
-        return column_sums(deviations.power(2))
-    result: Array = np.einsum("ij,ij->j", deviations, deviations)
+def column_squares(z: Matrix) -> Array:
+    if is_sparse(z):
+        return column_sums(z.power(2))
+    result: Array = np.einsum("ij,ij->j", z, z)
     return result

@@ -5,21 +5,32 @@ from typing import Literal
 
 import numpy as np
 
-from rankfold.core.model.cells import Array, dense, is_sparse, row_blocks
+from rankfold.core.model.cells import SAMPLE_CELLS, Array, dense, is_sparse, row_blocks
 from rankfold.core.model.projection import ROUNDING
-from rankfold.core.stats.covariance import Covariance, Moments, Rows, degrees
+from rankfold.core.stats.covariance import Covariance, Moments, RowCovariance, degrees
 
 Solver = Literal["covariance", "gram", "randomized"]
 
 GRAM_ROWS = 2500
+"""Up to this many rows, the product of a wide table with itself is quicker than iterating."""
 SMALL = 256
 """Up to this size a full eigendecomposition is as quick as finding a part of one."""
 _OVERSAMPLING = 8
-_ROUGH_STEPS = 5
+"""Extra vectors in an iteration; Halko, Martinsson and Tropp advise five to ten."""
+ROUGH_STEPS = 5
+"""Enough for a component of twice the noise's variance to emerge from a random start."""
 _HINTED_STEPS = 2
+"""Enough to follow such components from all rows to most of them."""
 _MOST_STEPS = 12
+"""Components that have not settled by then are mixtures of noise, and one is as good as another."""
 _SETTLED = 1e-12
-_GRAM_COLUMNS = 4096
+"""A vector's image is this much longer than its eigenvalue when it is right to six digits."""
+_FEW_VECTORS = 4
+"""Past one in this many of all vectors, finding all is as quick."""
+_WELL_CONDITIONED = 1e-4
+"""A Gram matrix with this ratio of eigenvalues still gives right angles to twelve digits."""
+_SAME_SIZE = 1e-6
+"""Entries closer than this tie, so that rounding never decides a sign."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,12 @@ class Spectrum:
     vectors: Array
     """(columns, count), orthonormal."""
 
+    def completed(self, total: float, size: int) -> Array:
+        """All `size` eigenvalues. Those that were not computed share the rest of `total` evenly."""
+        unknown = max(size - len(self.values), 0)
+        rest = max(total - self.values.sum(), 0) / max(unknown, 1)
+        return np.append(self.values[: self.rank], np.full(unknown, rest))
+
     @property
     def rank(self) -> int:
         return int(np.count_nonzero(self.values > ROUNDING * self.values[0]))
@@ -37,15 +54,23 @@ class Spectrum:
 def solver_for(covariance: Covariance) -> Solver:
     if isinstance(covariance, Moments):
         return "covariance"
-    return "gram" if isinstance(covariance, Rows) and covariance.rows <= GRAM_ROWS else "randomized"
+    return (
+        "gram"
+        if isinstance(covariance, RowCovariance) and covariance.rows <= GRAM_ROWS
+        else "randomized"
+    )
 
 
 def decompose(covariance: Covariance, weights: Array, count: int, seed: int) -> Spectrum:
     """At least `count` leading eigenpairs of the covariance of the columns times `weights`."""
     if isinstance(covariance, Moments):
         matrix = covariance.matrix(weights)
-        return _eigen(matrix) if len(matrix) <= max(SMALL, 4 * count) else _some(matrix, count)
-    if isinstance(covariance, Rows) and covariance.rows <= GRAM_ROWS:
+        return (
+            _eigen(matrix)
+            if len(matrix) <= max(SMALL, _FEW_VECTORS * count)
+            else _some(matrix, count)
+        )
+    if isinstance(covariance, RowCovariance) and covariance.rows <= GRAM_ROWS:
         return _gram(covariance, weights, count)
     return _randomized(covariance, weights, count, seed, _MOST_STEPS, None)
 
@@ -59,9 +84,9 @@ def sketch(
     that noise. `hint` holds the clear ones of similar rows. It must hold no others, or noise fitted
     to held-out rows would survive in a fold's model.
     """
-    if min(len(weights), covariance.rows) <= max(SMALL, 4 * count):
+    if min(len(weights), covariance.rows) <= max(SMALL, _FEW_VECTORS * count):
         return decompose(covariance, weights, count, seed)
-    steps = _ROUGH_STEPS if hint is None else _HINTED_STEPS
+    steps = ROUGH_STEPS if hint is None else _HINTED_STEPS
     return _randomized(covariance, weights, count, seed, steps, hint)
 
 
@@ -96,7 +121,7 @@ def iterate(covariance: Covariance, weights: Array, start: Array, steps: int) ->
 def with_fixed_signs(vectors: Array) -> Array:
     """Each vector's largest entry is positive. Among entries that tie, the first decides."""
     sizes = np.abs(vectors)
-    largest = np.argmax(sizes >= sizes.max(axis=0) * (1 - 1e-6), axis=0)
+    largest = np.argmax(sizes >= sizes.max(axis=0) * (1 - _SAME_SIZE), axis=0)
     result: Array = vectors * np.where(vectors[largest, np.arange(vectors.shape[1])] < 0, -1, 1)
     return result
 
@@ -125,29 +150,29 @@ def _orthonormal(vectors: Array) -> Array:
     lengths = np.sqrt(gram.diagonal())
     if lengths.min() > 0:
         small = _eigen(gram / np.outer(lengths, lengths))
-        if small.values[-1] > 1e-4 * small.values[0]:
+        if small.values[-1] > _WELL_CONDITIONED * small.values[0]:
             result: Array = vectors @ (small.vectors / np.sqrt(small.values) / lengths[:, None])
             return result
     return np.linalg.qr(vectors)[0]
 
 
-def _gram(covariance: Rows, weights: Array, count: int) -> Spectrum:
-    deviations = covariance.deviations
-    if is_sparse(deviations):
-        weighted = deviations.multiply(weights).tocsr()
+def _gram(covariance: RowCovariance, weights: Array, count: int) -> Spectrum:
+    z = covariance.z
+    if is_sparse(z):
+        weighted = z.multiply(weights).tocsr()
         gram = dense(weighted @ weighted.T)
     else:
-        gram = np.zeros((deviations.shape[0],) * 2)
-        for columns in row_blocks(deviations.T, 0, _GRAM_COLUMNS):
-            weighted = deviations[:, columns] * weights[columns]
+        gram = np.zeros((z.shape[0],) * 2)
+        for columns in row_blocks(z.T, SAMPLE_CELLS):
+            weighted = z[:, columns] * weights[columns]
             gram += weighted @ weighted.T
     gram -= gram.mean(axis=0)
     gram -= gram.mean(axis=1, keepdims=True)
     by_row = _eigen(gram / degrees(covariance.rows))
     left = by_row.vectors[:, :count]
-    vectors = deviations.T @ left - np.outer(covariance.mean, left.sum(axis=0))
+    vectors = z.T @ left - np.outer(covariance.mean, left.sum(axis=0))
     vectors *= weights[:, None]
     lengths = np.linalg.norm(vectors, axis=0)
     # Vectors of tiny eigenvalues lose their right angles on the way from rows to columns.
-    sound = by_row.values[left.shape[1] - 1] > 1e-6 * by_row.values[0]
+    sound = by_row.values[left.shape[1] - 1] > _WELL_CONDITIONED * by_row.values[0]
     return Spectrum(by_row.values, vectors / lengths if sound else np.linalg.qr(vectors)[0])

@@ -1,19 +1,31 @@
-"""Fit the Gaussian that estimates gaps and measures surprise."""
+"""Fit the factor model that estimates gaps and judges cells."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from rankfold.core.model.cells import Array
-from rankfold.core.model.factor_model import Gaussian
+from rankfold.core.model.factor_model import FactorModel
+from rankfold.core.model.projection import ROUNDING
 from rankfold.core.stats.covariance import Covariance
 from rankfold.core.stats.eigen import SMALL, Spectrum, decompose, sketch
 
 FIRST_COUNT = 24
-_MOST_FACTORS = 128
+"""A search for components starts with this many, which is enough for most tables."""
+MOST_FACTORS = 128
+"""More would slow the filling of gaps, for little gain in its error."""
+NEAR_THE_END = 0.8
+"""An answer past this share of the components computed may be an artefact of stopping there."""
 _ROWS_PER_COLUMN = 5
-_LEAST_NOISE = 1e-4
+"""With fewer, a full covariance predicts worse than its clear components do."""
+LEAST_NOISE = 1e-4
 """No cell counts as predictable to better than 1% of its column's standard deviation."""
+_LEAST_OUTSIDE = 1e-3
+"""The share of a column that counts as outside the components, however little is."""
+_MARGIN = 1.1
+"""Above the edge that noise reaches in the limit: finite tables, and rough noise, overshoot it."""
+_UNSEEN_MOVES = 0.25
+"""With less than this of its variance in some rows, a column moves mostly in others."""
 
 
 @dataclass(frozen=True)
@@ -24,21 +36,21 @@ class Factors:
     loadings: Array
     noise: Array
 
-    def gaussian(self) -> Gaussian:
-        return Gaussian.from_loadings(self.mean, self.loadings, self.noise)
+    def factor_model(self) -> FactorModel:
+        return FactorModel.from_loadings(self.mean, self.loadings, self.noise)
 
 
 def correlation_weights(covariance: Covariance) -> Array:
     """One over each standard deviation; zero for a column that does not vary in these rows."""
     variances = covariance.variances
-    varies = variances > 1e-12 * covariance.mean**2
+    varies = variances > 10 * ROUNDING * covariance.mean**2
     return np.divide(1, np.sqrt(variances), out=np.zeros(len(variances)), where=varies)
 
 
 def correlation_spectrum(
     covariance: Covariance, observed: float, seed: int
 ) -> tuple[Spectrum, int]:
-    """Leading eigenpairs of the correlations, and how many of them the Gaussian should use.
+    """Leading eigenpairs of the correlations, and how many of them the factor model should use.
 
     With rows to spare it uses all. Otherwise it uses those that stand clear of the noise left.
     `observed` is the share of cells that are not gaps.
@@ -47,22 +59,36 @@ def correlation_spectrum(
     rows, columns = covariance.rows * observed**2, len(weights)
     if columns <= SMALL and rows >= _ROWS_PER_COLUMN * columns:
         return decompose(covariance, weights, columns, seed), columns
-    most = int(max(1, min(rows / 3, columns / 2, _MOST_FACTORS)))
+    most = _most_factors(rows, columns)
     count = min(FIRST_COUNT, most)
     while True:
         spectrum = sketch(covariance, weights, count, seed)
-        values = spectrum.values[: min(most, spectrum.vectors.shape[1])]
-        # Columns differ in noise, so each component is held against what its own columns have left.
-        shares = np.square(spectrum.vectors[:, : len(values)])
-        taken = shares * values
-        left = (weights > 0)[:, None] - np.cumsum(taken, axis=1) + taken
-        left /= np.maximum(1 - np.cumsum(shares, axis=1) + shares, 1e-3)
-        noise = np.einsum("ij,ij->j", shares, left)
-        clear = values > 1.1 * np.maximum(noise, _LEAST_NOISE) * (1 + np.sqrt(columns / rows)) ** 2
-        depth = int(np.flatnonzero(clear).max(initial=0)) + 1
-        if depth <= 0.8 * len(values) or len(values) == most:
+        depth = clear_count(spectrum, weights, rows)
+        if depth <= NEAR_THE_END * spectrum.vectors.shape[1] or spectrum.vectors.shape[1] >= most:
             return spectrum, depth
         count = min(2 * count, most)
+
+
+def noise_edge(rows: float, columns: int) -> float:
+    """The largest eigenvalue that independent noise of unit variance gives (Marchenko, Pastur)."""
+    return float(_MARGIN * (1 + np.sqrt(columns / rows)) ** 2)
+
+
+def clear_count(spectrum: Spectrum, weights: Array, rows: float) -> int:
+    """How many components of the correlations stand clear of the noise; one at least."""
+    values = spectrum.values[: min(_most_factors(rows, len(weights)), spectrum.vectors.shape[1])]
+    # Columns differ in noise, so each component is held against what its own columns have left.
+    shares = np.square(spectrum.vectors[:, : len(values)])
+    taken = shares * values
+    left = (weights > 0)[:, None] - np.cumsum(taken, axis=1) + taken
+    left /= np.maximum(1 - np.cumsum(shares, axis=1) + shares, _LEAST_OUTSIDE)
+    noise = np.maximum(np.einsum("ij,ij->j", shares, left), LEAST_NOISE)
+    return int(np.flatnonzero(values > noise * noise_edge(rows, len(weights))).max(initial=0)) + 1
+
+
+def _most_factors(rows: float, columns: int) -> int:
+    """With more, too little is left of the rows, or of the columns, to measure the noise in."""
+    return int(max(1, min(rows / 3, columns / 2, MOST_FACTORS)))
 
 
 def factors_of(covariance: Covariance, weights: Array, spectrum: Spectrum, depth: int) -> Factors:
@@ -74,10 +100,10 @@ def factors_of(covariance: Covariance, weights: Array, spectrum: Spectrum, depth
     if vectors.shape[1] < len(weights):
         # The components also carry the noise that lies along them. It goes back to the columns.
         shares = np.square(vectors)
-        noise = (variances - shares @ values) / np.maximum(1 - shares.sum(axis=1), 1e-3)
+        noise = (variances - shares @ values) / np.maximum(1 - shares.sum(axis=1), _LEAST_OUTSIDE)
         values = np.maximum(values - noise @ shares, 0)
     # A column that moves only in other rows than these is unknown here, not constant.
-    noise = np.maximum(noise, np.where(variances < 0.25, 1 - variances, _LEAST_NOISE))
+    noise = np.maximum(noise, np.where(variances < _UNSEEN_MOVES, 1 - variances, LEAST_NOISE))
     deviations = 1 / np.where(weights > 0, weights, 1)
     loadings = vectors * np.sqrt(values) * deviations[:, None]
     return Factors(covariance.mean, loadings, np.sqrt(noise) * deviations)

@@ -13,13 +13,13 @@ _POINTS, _POINTS_IF_WIDE = 258, 66
 
 
 @dataclass(frozen=True)
-class Outline:
+class QuantileSketch:
     points: Array
     """(points, columns), ascending. Each stands for an equal share of a column's cells."""
     weight: Array
 
     @classmethod
-    def of(cls, sample: SortedColumns, table_rows: int, sample_rows: int) -> "Outline":
+    def of(cls, sample: SortedColumns, table_rows: int, sample_rows: int) -> "QuantileSketch":
         wide = len(sample.observed) > MATRIX_COLUMNS
         ranks = (_shares(_POINTS_IF_WIDE if wide else _POINTS)[:, None] * sample.observed).astype(
             np.intp
@@ -33,7 +33,7 @@ class Outline:
         result: Array = low + (high - low) * (at % 1)[:, None]
         return result
 
-    def through(self, quartiles: Array) -> "Outline":
+    def through(self, quartiles: Array) -> "QuantileSketch":
         """Moved to pass through quartiles that are known better than the sample knew them."""
         count = len(self.points)
         low, middle, high = count // 4, slice(count // 2 - 1, count // 2 + 1), 3 * count // 4
@@ -50,9 +50,8 @@ class Outline:
         points[low], points[high] = first, third
         return replace(self, points=points)
 
-    def mixed(self, later: "Outline", kept: float) -> "Outline":
-        """Both sets of cells, with the share `kept` of this one's weight."""
-        weights = np.stack([self.weight * kept, later.weight])
+    def __add__(self, later: "QuantileSketch") -> "QuantileSketch":
+        weights = np.stack([self.weight, later.weight])
         points = np.where(later.weight > 0, later.points, self.points)
         wanted = _shares(len(points))
         for column in np.flatnonzero(weights.all(axis=0)):
@@ -61,7 +60,7 @@ class Outline:
             masses = np.repeat(weights[:, column], len(points))[order]
             shares = (np.cumsum(masses) - masses / 2) / masses.sum()
             points[:, column] = np.interp(wanted, shares, values[order])
-        return Outline(points, weights.sum(axis=0))
+        return QuantileSketch(points, weights.sum(axis=0))
 
 
 def _shares(count: int) -> Array:

@@ -11,12 +11,15 @@ from rankfold.core.stats.chunks import Chunk, Engine, Table
 
 QUARTILES = np.array([0.25, 0.5, 0.75])
 RANK_ERROR = 0.001
-_TILE_ROWS = 1024
-_TILE_COLUMNS = 16
+"""A streamed quartile is this close in rank, which moves a normal column's IQR by under 0.5%."""
+_TILE_ROWS, _TILE_COLUMNS = 1024, 16
+"""Transposing 128 KB at a time keeps both copies in the cache."""
 _BUFFER_BYTES = 128 * 2**20
+"""The most that one thread copies of a very long table."""
 _FURTHEST = 0.04
-_FINER_EDGES = 161
-_REFINEMENTS = 6
+"""Edges reach no further in rank, as each costs a search in every chunk; a recount is cheaper."""
+_FINER_EDGES, _REFINEMENTS = 161, 6
+"""Six recounts, each 160 times as fine, reach the resolution of a float."""
 
 
 @dataclass(frozen=True)

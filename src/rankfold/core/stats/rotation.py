@@ -3,9 +3,11 @@
 import numpy as np
 
 from rankfold.core.model.cells import Array
+from rankfold.core.model.projection import ROUNDING
 from rankfold.core.stats.eigen import with_fixed_signs
 
 _MOST_STEPS = 1000
+"""Only bounds the time: where it takes this long, the criterion is flat."""
 
 
 def varimax(axes: Array, variances: Array) -> Array:
@@ -17,7 +19,7 @@ def varimax(axes: Array, variances: Array) -> Array:
         squared = np.square(turned)
         gradient = loadings.T @ (turned * (squared - squared.mean(axis=0)))
         left, sizes, right = np.linalg.svd(gradient)
-        if sizes.sum() <= reached * (1 + 1e-12):
+        if sizes.sum() <= reached * (1 + ROUNDING):
             break
         rotation, reached = left @ right, sizes.sum()
     rotation = rotation[:, np.argsort(-(variances @ rotation**2), kind="stable")]

@@ -2,16 +2,22 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from rankfold.core.model.cells import Array, Matrix, dense, is_sparse
+from rankfold.core.model.cells import SAMPLE_CELLS, Array, Matrix, dense, is_sparse, stored_cells
 from rankfold.core.stats.chunks import Chunk, Table
+from rankfold.errors import DataError
 
-_CELLS = 4_000_000
-_MOST_CELLS = 20_000_000
 _ROWS = (4_000, 20_000)
+"""Enough to place a 1% limit: from 40 rows past it at least, and from 200 where rows are cheap."""
+_MOST_CELLS, _LEAST_ROWS = 5 * SAMPLE_CELLS, 200
+"""A very wide table gets fewer rows, to keep the sample's copies within a gigabyte."""
+_REPEATS = 20
+"""With this many copies of an average row, rounding adds next to nothing to sampling error."""
 _STRETCH_SHARE = 10
+"""Consecutive rows are drawn as well, one for each this many."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +39,9 @@ class Sample:
 
 
 def usual_size(columns: int) -> int:
-    """Enough rows to place a 1% limit, while the work on them stays small beside one pass."""
-    return min(int(np.clip(_CELLS // columns, *_ROWS)), max(_MOST_CELLS // columns, 200))
+    return min(
+        int(np.clip(SAMPLE_CELLS // columns, *_ROWS)), max(_MOST_CELLS // columns, _LEAST_ROWS)
+    )
 
 
 def draw(table: Table, seed: int = 0, size: int | None = None) -> Sample:
@@ -56,6 +63,26 @@ def spread_positions(rows: int, size: int, seed: int = 0) -> Array:
     """One random row from each of `size` equal parts, so that no order or period misleads."""
     cuts = np.arange(size + 1) * rows // size
     return np.random.default_rng(seed).integers(cuts[:-1], cuts[1:])
+
+
+def repeats_for(weights: Any, values: Matrix) -> Array:
+    """Row numbers, ascending, in which each row occurs in proportion to its weight.
+
+    That is exact for whole numbers, if so many rows fit the budget. Otherwise each count is
+    rounded up or down, by systematic sampling.
+    """
+    weights, rows = np.asarray(weights, dtype=np.float64), values.shape[0]
+    if weights.shape != (rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise DataError(
+            f"sample_weight must be {rows:,} finite numbers from zero, one for each row."
+        )
+    if not weights.any():
+        raise DataError("Every sample_weight is zero, so there is nothing to learn.")
+    most = max(rows, _MOST_CELLS * rows // max(stored_cells(values), 1))
+    if (weights % 1).any() or weights.sum() > most:
+        size = min(most, rows * (1 if np.ptp(weights) == 0 else _REPEATS))
+        weights = np.diff(np.round(np.cumsum(weights) * (size / weights.sum())), prepend=0)
+    return np.repeat(np.arange(rows), weights.astype(np.intp))
 
 
 def extent_of(values: Matrix) -> Array:

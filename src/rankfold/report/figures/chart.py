@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rankfold.core.model.cells import Array
-from rankfold.core.model.model import Limits
+from rankfold.core.model.monitor import Limits
 
 Spec = dict[str, Any]
 

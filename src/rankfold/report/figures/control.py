@@ -32,7 +32,7 @@ class _Course:
 def control_charts(facts: Scoring) -> list[Figure]:
     if not len(facts.trace.kept.positions):
         return []
-    course, limits = _course(facts), facts.model.limits
+    course, limits = _course(facts), facts.model.monitor.limits
     charts = [
         (
             "T²",
@@ -71,7 +71,7 @@ def _control_chart(
     facts: Scoring, course: _Course, statistic: int, title: str, caption: str, rule: Spec
 ) -> Figure:
     trace, rows = facts.trace, facts.trace.peaks(statistic)
-    values, causes = rows.statistics[:, statistic], facts.model.name_causes(rows.causes)
+    values, causes = rows.statistics[:, statistic], facts.model.monitor.name_causes(rows.causes)
     x = course.at(rows.positions)
     details = np.array(
         [

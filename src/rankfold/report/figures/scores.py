@@ -20,7 +20,7 @@ _LINE = 0.1
 
 
 def scores(fit: Fit, points: Points) -> Figure:
-    features, colouring = points.scored.features, points.colouring
+    features, colouring = points.features, points.colouring
     if fit.model.n_components == 1:
         x, y, titles = points.positions + 1, features[:, 0], ["row", _title(fit, 0)]
     else:
@@ -38,7 +38,7 @@ def biplot(fit: Fit, points: Points) -> Figure | None:
     model = fit.model
     if model.n_components == 1:
         return None
-    features = points.scored.features[:, :2]
+    features = points.features[:, :2]
     spread = np.ones(2) if fit.options.whiten else np.sqrt(model.explained_variance[:2])
     x, y = (features / np.where(spread > 0, spread, 1)).T
     reach = max(float(np.nanquantile(np.maximum(np.abs(x), np.abs(y)), 0.98)) * 1.15, 2.5)
@@ -73,7 +73,7 @@ def outliers(fit: Fit, points: Points) -> Figure:
     model, scored = fit.model, points.scored
     has_residual = bool(np.nanmax(scored.q) > 0)
     x, y = (scored.t2, scored.q) if has_residual else (points.positions + 1, scored.t2)
-    causes = model.name_causes(scored.causes)
+    causes = model.monitor.name_causes(scored.causes)
     data = [
         {
             "name": name,
@@ -101,8 +101,8 @@ def outliers(fit: Fit, points: Points) -> Figure:
             data,
             {
                 "xaxis": axis("row"),
-                "yaxis": chart.statistic_axis("T²", y, model.limits.t2),
-                "shapes": [chart.rule("y", model.limits.t2, "T² limit")],
+                "yaxis": chart.statistic_axis("T²", y, model.monitor.limits.t2),
+                "shapes": [chart.rule("y", model.monitor.limits.t2, "T² limit")],
             },
         )
     return Figure(
@@ -111,11 +111,11 @@ def outliers(fit: Fit, points: Points) -> Figure:
         "relations between columns. Hover over an alarm for the columns to blame.",
         data,
         {
-            "xaxis": chart.statistic_axis(t2_title, x, model.limits.t2),
-            "yaxis": chart.statistic_axis("Q: what the features miss", y, model.limits.q),
+            "xaxis": chart.statistic_axis(t2_title, x, model.monitor.limits.t2),
+            "yaxis": chart.statistic_axis("Q: what the features miss", y, model.monitor.limits.q),
             "shapes": [
-                chart.rule("x", model.limits.t2, "T² limit"),
-                chart.residual_rule(model.limits),
+                chart.rule("x", model.monitor.limits.t2, "T² limit"),
+                chart.residual_rule(model.monitor.limits),
             ],
         },
         360,

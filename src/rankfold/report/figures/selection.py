@@ -8,6 +8,7 @@ from rankfold.report.figures.chart import Figure, Spec, axis, count_axis, hover,
 from rankfold.wording import percent
 
 _RULE_NAMES = {
+    "shared": "shared rank",
     "cv": "cross-validation",
     "kaiser": "Kaiser",
     "elbow": "scree elbow",

@@ -1,0 +1,99 @@
+"""The stored form of a fit, beyond that of its model: see `model/io.py`."""
+
+from typing import Any
+
+from rankfold.core.fit.options import FitOptions
+from rankfold.core.fit.summarize import SufficientStatistics
+from rankfold.core.model.io import Record
+from rankfold.core.model.model import Model
+from rankfold.core.monitoring.baseline import Baseline, ColumnBaseline
+from rankfold.core.monitoring.calibration import Calibration
+from rankfold.core.monitoring.limits import HeldOut
+from rankfold.core.selection.rules import Selection
+from rankfold.core.stats.covariance import LowRank, Moments
+from rankfold.core.stats.quantile_sketch import QuantileSketch
+from rankfold.core.training import Fit
+
+MOMENTS = Record(Moments, rows="rows", sums="sums", products="products")
+LOW_RANK = Record(LowRank, rows="rows", mean="mean", loadings="loadings", variances="variances")
+SKETCH = Record(QuantileSketch, points="points", weight="weight")
+HELD_OUT = Record(HeldOut, t2="t2", q="q", distance="distance", spiked="spiked")
+COLUMN_BASELINE = Record(
+    ColumnBaseline,
+    means="means",
+    deviations="deviations",
+    jumps="jumps",
+    inflation="inflation",
+    uncertainty="uncertainty",
+)
+BASELINE = Record(
+    Baseline,
+    columns=("columns", COLUMN_BASELINE),
+    autocorrelation="autocorrelation",
+    error="error",
+    error_deviation="error_deviation",
+    column_deviation="column_deviation",
+    alarm_rate="alarm_rate",
+    false_alarm_rate="false_alarm_rate",
+    rows="rows",
+)
+OPTIONS = Record(
+    FitOptions,
+    n_components="n_components",
+    scaling="scaling",
+    max_components="max_components",
+    min_variance="min_variance",
+    rotation="rotation",
+    whiten="whiten",
+    false_alarm_rate="false_alarm_rate",
+    limits="limits",
+    folds="folds",
+    random_state="random_state",
+)
+SELECTION = Record(
+    Selection,
+    k="k",
+    reason="reason",
+    has_structure="has_structure",
+    rules="rules",
+    error="error",
+    error_se="error_se",
+    predicted="predicted",
+    goal="goal",
+    represented="represented",
+    barely_represented="barely_represented",
+)
+CALIBRATION = Record(dict, held_out=("held_out", HELD_OUT), spike="spike")
+SUFFICIENT = Record(
+    dict,
+    flat="flat",
+    sketch=("sketch", SKETCH),
+    moments=("moments", MOMENTS),
+    low_rank=("low_rank", LOW_RANK),
+)
+FIT = Record(
+    dict,
+    options=("options", OPTIONS),
+    selection=("selection", SELECTION),
+    calibration=("calibration", CALIBRATION),
+    sufficient=("sufficient", SUFFICIENT),
+    rows="rows",
+    eigenvalues="eigenvalues",
+    total_variance="total_variance",
+    solver="solver",
+    tamed="tamed",
+    missing="missing",
+    gross_rows="gross_rows",
+    gross_row_count="gross_row_count",
+)
+
+
+def assemble(parts: dict[str, Any], model: Model, baseline: Baseline) -> Fit:
+    sufficient = parts.pop("sufficient")
+    moments, low_rank = sufficient.pop("moments"), sufficient.pop("low_rank")
+    return Fit(
+        model=model,
+        calibration=Calibration(baseline, **parts.pop("calibration")),
+        sufficient=SufficientStatistics(model.scaler, covariance=moments or low_rank, **sufficient),
+        **parts,
+    )
