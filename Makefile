@@ -1,7 +1,9 @@
-# Every target sets up what it needs in .venv. It takes Python 3.11+ and make, nothing else.
+# Every target sets up what it needs in .venv. It takes Python 3.11 to 3.14 and make, nothing else.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
+COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --python-version 3.11 --all-extras \
+	--no-header --no-annotate
 OUTPUT ?= output/scored.csv
 
 # The shell reads these from its environment, so that no character in a path is special.
@@ -9,7 +11,7 @@ export DATA CONFIG MODEL KEEP OUTPUT
 OPTIONS = $${CONFIG:+--config "$$CONFIG"} $${MODEL:+--model "$$MODEL"}
 TABLE = $${DATA:+"$$DATA"} $${KEEP:+--keep "$$KEEP"} $(OPTIONS) $(ARGS)
 
-.PHONY: help install train score up quick test lint format bench kills pins
+.PHONY: help install train score up quick test oldest lint format bench kills pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
@@ -32,6 +34,10 @@ quick: .venv/.dev ## Run the tests that start no server, in under a minute
 test: .venv/.dev ## Run all the tests
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
+oldest: .venv/.oldest ## Run the quick tests and the wheel on the oldest libraries that are allowed
+	.venv/oldest/bin/pytest -m "not slow" $(ARGS)
+	.venv/oldest/bin/pytest tests/operations/test_installed.py
+
 lint: .venv/.dev ## Check style, types and layers
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
@@ -48,18 +54,23 @@ bench: .venv/.bench ## Time Rankfold beside its peers
 kills: .venv/.dev ## Kill training and scoring fifty times, and check that nothing is lost
 	$(BIN)/pytest tests/operations/test_kills.py --kills 50 $(ARGS)
 
-pins: $(BIN)/uv ## Bring constraints.txt in line with pyproject.toml (ARGS=--upgrade for the newest)
-	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --all-extras \
-		--group dev --group bench --no-header --no-annotate -o constraints.txt $(ARGS)
+pins: $(BIN)/uv ## Bring the pinned versions in line with pyproject.toml (ARGS=--upgrade: newest)
+	$(COMPILE) --universal --group dev --group bench -o constraints.txt $(ARGS)
+	$(COMPILE) --resolution lowest-direct --group test -o tests/oldest.txt $(ARGS)
 
 $(BIN)/uv:
 	@echo "Setting up .venv (once)" >&2
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
 
-.venv/.dev: EXTRAS = --extra dask --group dev
+.venv/.dev: EXTRAS = --all-extras --group dev
 .venv/.bench: EXTRAS = --extra dask --group bench
 .venv/.product .venv/.dev .venv/.bench: pyproject.toml constraints.txt | $(BIN)/uv
 	@$(INSTALL) -e . -r pyproject.toml $(EXTRAS)
 	@$(BIN)/python -m compileall -q src
+	@touch $@
+
+.venv/.oldest: pyproject.toml tests/oldest.txt | $(BIN)/uv
+	@$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
+	@$(BIN)/uv pip install --quiet --python .venv/oldest/bin/python -r tests/oldest.txt -e .
 	@touch $@

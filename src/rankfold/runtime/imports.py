@@ -1,7 +1,13 @@
-"""Most of a short command's time goes into imports. Two things make them cheaper."""
+"""Most of a short command's time goes into imports. Two things make them cheaper.
+
+The garbage collector pauses, and two modules are replaced by stand-ins until they are used.
+`importlib.util.LazyLoader` cannot do that: an `import` statement alone sets it off.
+tests/operations/test_libraries.py fails when the stand-ins stop working or stop saving time.
+"""
 
 import gc
 import sys
+import threading
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -28,5 +34,10 @@ def imports_begin() -> None:
 
 
 def imports_done() -> None:
+    from tqdm import tqdm
+
+    # Great Expectations makes progress bars, whose default lock is a semaphore of the system. A
+    # process that skips the interpreter's exit would leak it, and Python would warn of that.
+    tqdm.set_lock(threading.RLock())
     gc.freeze()
     gc.enable()
