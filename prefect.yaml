@@ -33,6 +33,8 @@ deployments:
     concurrency_limit: {limit: 1, collision_strategy: CANCEL_NEW}
     work_pool: *pool
 
+  # For `new_rows`, copy the entry above with rankfold.flows.unattended.score_new_rows.
+
   # To train when a file in the inbox has drifted, which may be a fault:
   # - name: *name
   #   entrypoint: rankfold.flows.unattended.drift_training

@@ -2,16 +2,17 @@ import os
 from pathlib import Path
 
 import pytest
+from prefect import get_client
+from prefect.flow_engine import run_flow
 
 from rankfold.config.schedules import Inbox
 from rankfold.errors import ConfigError, DataError, RankfoldError
-from rankfold.flows.inbox import rows_to_retrain
 from rankfold.flows.score import score
-from rankfold.flows.unattended import may_pass, score_inbox
+from rankfold.flows.unattended import may_pass, rows_to_retrain, score_inbox
 from rankfold.registry.runs import finished_runs
 from rankfold.runtime.servers import connected
 from rankfold.tables.sources.inbox import Delivery, ready_files
-from support import factor_table, saved
+from support import factor_table, prefect_records, saved
 
 
 def test_a_file_that_is_still_arriving_waits(project):
@@ -95,3 +96,14 @@ def test_files_wait_for_a_model_and_outlast_a_fault(rankfold, prefect_api, monke
     assert [file.name for file in Path("inbox").iterdir()] == ["done"]
     assert sorted(file.name for file in Path("inbox/done").iterdir()) == ["caf_.csv", long]
     assert "it has 59 of the 200 rows needed" in capsys.readouterr().err
+
+
+def test_a_work_pool_keeps_only_the_latest_empty_look(project, prefect_api):
+    Path("config.yaml").write_text("")
+    with connected(prefect_api), get_client(sync_client=True) as client:
+        deployed = client.create_deployment(client.create_flow(score_inbox), "pooled")
+        for _ in range(3):
+            latest = client.create_flow_run_from_deployment(deployed)
+            run_flow(score_inbox, flow_run=latest, parameters={"config": "config.yaml"})
+    runs = prefect_records(prefect_api, "flow_runs", deployments={"id": {"any_": [str(deployed)]}})
+    assert [(run["id"], run["state_name"]) for run in runs] == [(str(latest.id), "Idle")]

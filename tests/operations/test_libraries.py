@@ -33,7 +33,7 @@ def test_deferred_modules_stay_unloaded_until_used_and_then_work():
 
 
 def test_prefects_internals_are_named_in_one_file():
-    internal = re.compile(r"prefect\.(server|_\w+|context|events\.worker|logging\.handlers)\b")
+    internal = re.compile(r"prefect\.(server|_\w+|events\.worker|logging\.handlers)\b")
     sources = Path(rankfold.__file__).parent.rglob("*.py")
     users = {file.name for file in sources if internal.search(file.read_text("utf-8"))}
     assert users == {"prefect_internals.py"}

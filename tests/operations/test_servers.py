@@ -12,8 +12,9 @@ from websockets.sync.client import connect
 
 from rankfold import engines
 from rankfold.errors import RankfoldError
+from rankfold.flows.recovery import project_tag
 from rankfold.runtime.guard import is_local
-from support import PROGRAMS, factor_table, prefect_records, saved, stand_in
+from support import factor_table, prefect_records, saved, stand_in, wait_for
 
 
 def test_only_the_servers_own_pages_and_programs_are_local():
@@ -38,12 +39,15 @@ def test_the_short_lived_server_refuses_a_foreign_host_or_origin(prefect_api):
 
 
 @pytest.mark.slow
-def test_a_proxy_is_not_asked_for_our_own_server(project, monkeypatch):
+def test_a_proxy_is_not_asked_for_our_own_server_and_the_exit_is_clean(project, monkeypatch):
+    # As on Python 3.14, where this start method is the default and tracks semaphores.
+    program = "import multiprocessing; multiprocessing.set_start_method('forkserver')\n"
+    program += "from rankfold.cli.main import main; main()"
     with stand_in(lambda request: (502, b"")) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
-        words = [PROGRAMS / "rankfold", "validate", saved(factor_table(), "table.csv")]
+        words = [sys.executable, "-c", program, "validate", saved(factor_table(), "table.csv")]
         done = subprocess.run(words, capture_output=True, text=True)
     assert (done.returncode, proxy.requests) == (0, []), done.stderr
     assert "go to" not in done.stderr
@@ -87,6 +91,13 @@ def test_the_secrets_of_a_url_are_stored_nowhere(rankfold, prefect_api):
     assert "SECRET" not in str([shown, records, prefect_records(prefect_api, "task_runs")])
     for file in Path().rglob("*"):
         assert file.is_dir() or b"SECRET" not in file.read_bytes(), file
+
+
+def test_tasks_have_no_tags_since_prefect_keeps_a_thread_for_each_set(rankfold, prefect_api):
+    rankfold("validate", saved(factor_table(), "table.csv"))
+    ours = {"flow_runs": {"tags": {"all_": [project_tag()]}}}
+    tasks = wait_for(lambda: prefect_records(prefect_api, "task_runs", **ours), "the tasks")
+    assert not any(task["tags"] for task in tasks)
 
 
 def test_pruning_deletes_only_this_projects_runs_from_a_shared_server(rankfold, prefect_api):

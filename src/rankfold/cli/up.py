@@ -125,6 +125,10 @@ def _describe(file: Path, settings: Settings) -> str:
         lines.append(f"  trains on {settings.data} {schedules.train}")
     if schedules.inbox:
         lines.append(f"  scores {inbox.folder}/ into {inbox.output}/ {schedules.inbox}")
+    if table := schedules.new_rows and settings.new_rows:
+        lines.append(f"  scores the new rows of {table.source} {schedules.new_rows}")
+    if settings.keep_days:
+        lines.append(f"  prunes the records of batches older than {settings.keep_days:g} days")
     if schedules.retrain_on_drift:
-        lines.append("  retrains when a file in the inbox has drifted")
+        lines.append("  retrains when a batch has drifted")
     return "\n".join(lines)

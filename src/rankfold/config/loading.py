@@ -7,6 +7,7 @@ reported, and it cannot say which source a wrong value came from.
 import os
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,14 +29,18 @@ def config_file(given: str | None = None) -> Path | None:
     return DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None
 
 
-def load_settings(config: str | None = None, flags: Mapping[str, Any] | None = None) -> Settings:
+def load_settings(
+    config: str | None = None,
+    flags: Mapping[str, Any] | None = None,
+    flags_from: str = "the command line",
+) -> Settings:
     """`flags` maps dotted names, such as `fit.scaling`, to values."""
     file = config_file(config)
     values = _read_yaml(file) if file else {}
     origins: dict[str, str] = {}
     for name, value, origin in [
         *_variables(),
-        *((name, value, "the command line") for name, value in (flags or {}).items()),
+        *((name, value, flags_from) for name, value in (flags or {}).items()),
     ]:
         _assign(values, name, value)
         origins[name] = origin
@@ -54,6 +59,27 @@ def parse_value(name: str, text: str) -> Any:
         except yaml.YAMLError:
             raise ConfigError(f"{name} is not valid YAML; a list looks like [a, b].") from None
     return text
+
+
+def dotted(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Keyword arguments as flags. A last name is enough, and one value may stand for a list."""
+    names, defaults = setting_names(), Settings().model_dump()
+    flags = {}
+    for name, value in options.items():
+        if name not in names:
+            # Of two with one last name, the earlier section's is the everyday one.
+            name = next((known for known in names if known.endswith(f".{name}")), name)
+        if isinstance(value, Mapping) and name in defaults:
+            flags |= {f"{name}.{inner}": each for inner, each in value.items()}
+        else:
+            flags[name] = value
+    for name, value in flags.items():
+        section, _, last = name.partition(".")
+        known = defaults.get(section)
+        is_list = isinstance(known, dict) and isinstance(known.get(last), tuple)
+        if is_list and isinstance(value, str | int | float):
+            flags[name] = [value]
+    return flags
 
 
 def _read_yaml(file: Path) -> dict[str, Any]:
@@ -89,6 +115,7 @@ def _assign(values: dict[str, Any], name: str, value: Any) -> None:
     values[last] = value
 
 
+@cache
 def setting_names() -> list[str]:
     schema = Settings.model_json_schema()
 

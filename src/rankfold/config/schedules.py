@@ -7,6 +7,10 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from rankfold.config.names import Source
+
+OutputFormat = Literal["parquet", "csv", "xlsx"]
+
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
@@ -66,6 +70,7 @@ class Schedule(Section):
 class Schedules(Section):
     train: Schedule | None = Field(None, description="Train on `data`, unless nothing changed.")
     inbox: Schedule | None = Field(None, description="Score the files in the inbox.")
+    new_rows: Schedule | None = Field(None, description="Score the rows that a table has gained.")
     retrain_on_drift: Literal["batch", "data"] | None = Field(
         None, description="When an inbox file has drifted, train on that file, or on `data`."
     )
@@ -74,7 +79,7 @@ class Schedules(Section):
 class Inbox(Section):
     folder: Path = Path("inbox")
     output: Path = Path("output")
-    format: Literal["parquet", "csv", "xlsx"] = "parquet"
+    format: OutputFormat = "parquet"
     settle_seconds: float = Field(
         30, ge=0, description="A file that changed more recently may still be being copied."
     )
@@ -84,3 +89,12 @@ class Inbox(Section):
         if self.folder.resolve() == self.output.resolve():
             raise ValueError("output is the inbox itself, so results would be scored again")
         return self
+
+
+class GrowingTable(Section):
+    source: Source = Field(description="The database's URL.")
+    query: str = Field(description="Gives all the rows, old and new.")
+    watermark: str = Field(description="A column that grows with each row: an id or a time.")
+    output: Source = Field(Source("output"), description="A folder, object store or database.")
+    table: str | None = Field(None, description="The table to write, if the output is a database.")
+    format: OutputFormat = "parquet"

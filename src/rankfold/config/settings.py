@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from rankfold.config.input import InputSettings
 from rankfold.config.names import Reference, Source
 from rankfold.config.notify import Notify
-from rankfold.config.schedules import Inbox, Schedules, Section
+from rankfold.config.schedules import GrowingTable, Inbox, Schedules, Section
 from rankfold.config.validation import ValidationSettings
 from rankfold.core.fit.options import FitOptions
 
@@ -51,6 +51,7 @@ class Settings(Section):
     promotion: Promotion = Promotion()
     scoring: ScoringSettings = ScoringSettings()
     inbox: Inbox = Inbox()
+    new_rows: GrowingTable | None = None
     schedules: Schedules = Schedules()
     notify: Notify = Notify()
 
@@ -66,6 +67,8 @@ class Settings(Section):
             self.schedules.train or self.schedules.retrain_on_drift == "data"
         ):
             raise ValueError("a schedule trains on `data`, which is not set; name the table there")
+        if self.schedules.new_rows and not self.new_rows:
+            raise ValueError("schedules.new_rows needs a `new_rows` section that names the table")
         return self
 
     @property

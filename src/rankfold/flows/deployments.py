@@ -12,9 +12,15 @@ from prefect.types.entrypoint import EntrypointType
 
 from rankfold.config.schedules import Schedule
 from rankfold.config.settings import Settings
-from rankfold.flows.inbox import INBOX_DRIFT_EVENT, drift_resource
 from rankfold.flows.recovery import project_tag
-from rankfold.flows.unattended import drift_training, scheduled_training, score_inbox
+from rankfold.flows.unattended import (
+    INBOX_DRIFT_EVENT,
+    drift_resource,
+    drift_training,
+    scheduled_training,
+    score_inbox,
+    score_new_rows,
+)
 from rankfold.workspace import project_name
 
 
@@ -37,8 +43,11 @@ def deployments(
     schedules = settings.schedules
     if schedules.train:
         yield deploy(scheduled_training, schedule=_schedule(schedules.train))
+    # These two are for a run by hand. `rankfold up` looks for their work itself.
     if schedules.inbox:
-        yield deploy(score_inbox, schedules=[])  # for a run by hand: `up` does the looking
+        yield deploy(score_inbox, schedules=[])
+    if schedules.new_rows:
+        yield deploy(score_new_rows, schedules=[])
     if schedules.retrain_on_drift:
         trigger = DeploymentEventTrigger(
             expect={INBOX_DRIFT_EVENT},

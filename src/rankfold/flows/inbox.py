@@ -2,24 +2,20 @@
 
 from pathlib import Path
 
-from prefect.events import emit_event
-
 from rankfold.config.loading import load_settings
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError, DataError, RankfoldError
 from rankfold.flows import notices
 from rankfold.flows.recovery import tagged
-from rankfold.flows.unattended import announce, explained
+from rankfold.flows.unattended import announce, ask_for_retraining, explained
 from rankfold.tables.sources.inbox import Delivery, ready_files
+from rankfold.tasks.step import steps_folded
 from rankfold.wording import counted
-from rankfold.workspace import if_free, lock, project_name
+from rankfold.workspace import if_free, lock
 
-INBOX_DRIFT_EVENT = "rankfold.inbox.drifted"
-_FEWEST_ROWS = 200
-"""At a false-alarm rate of 1%, fewer would leave under two rows to place an alarm limit by."""
-_ROWS_PER_COLUMN = 5
-"""The usual least for loadings that hold on other rows."""
+_SMALL_BYTES = 2**20
+"""For a smaller file, Prefect would spend more time and space on its tasks than we on its rows."""
 
 
 def work_through_inbox(config: str) -> bool:
@@ -32,17 +28,6 @@ def work_through_inbox(config: str) -> bool:
             if files := ready_files(settings.inbox):
                 _deliver_all(files, settings)
     return bool(files)
-
-
-def drift_resource(settings: Settings) -> dict[str, str]:
-    """Projects that share a Prefect server may use the same model name."""
-    model = settings.reference.name
-    return {"prefect.resource.id": f"rankfold.model.{model}", "rankfold.project": project_name()}
-
-
-def rows_to_retrain(champion_rows: int, columns: int) -> int:
-    """The fewest rows in a batch that may become a model. As many as the champion had will do."""
-    return min(champion_rows, max(_FEWEST_ROWS, _ROWS_PER_COLUMN * columns))
 
 
 def _deliver_all(files: list[Path], settings: Settings) -> None:
@@ -77,7 +62,7 @@ def _deliver(delivery: Delivery, settings: Settings) -> None:
         return
     kept = delivery.move_to("done")
     if record.metrics["drift"]:
-        _ask_for_retraining(kept, int(record.metrics["rows"]), settings)
+        ask_for_retraining(settings, kept, int(record.metrics["rows"]))
 
 
 def _score(delivery: Delivery, settings: Settings) -> bool:
@@ -88,7 +73,7 @@ def _score(delivery: Delivery, settings: Settings) -> bool:
     tags = {"inbox_file": delivery.digest, "inbox_stamp": delivery.stamp}
     own = settings.for_batch(file.name, delivery.output(settings.inbox, "-quarantine").name)
     try:
-        with tagged():
+        with tagged(), steps_folded(file.stat().st_size < _SMALL_BYTES):
             outcome = score(Source(str(file)), output, own, tags)
     except (ConfigError, DataError) as error:
         if not delivery.has_changed:
@@ -104,16 +89,3 @@ def _score(delivery: Delivery, settings: Settings) -> bool:
     announce(outcome.summary)
     notices.of_scoring(settings, outcome)
     return True
-
-
-def _ask_for_retraining(file: Path, rows: int, settings: Settings) -> None:
-    from rankfold.registry.versions import resolve
-
-    champion = resolve(settings.reference).tags
-    needed = rows_to_retrain(int(champion["rows"]), int(champion["columns"]))
-    if rows >= needed or settings.schedules.retrain_on_drift == "data":
-        emit_event(INBOX_DRIFT_EVENT, drift_resource(settings), payload={"batch": str(file)})
-    elif settings.schedules.retrain_on_drift:
-        announce(
-            f"No model is trained on {file.name}: it has {rows:,} of the {needed:,} rows needed."
-        )

@@ -5,13 +5,12 @@ Each job checks what it can before the slow imports.
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rankfold.config.names import DEMO_BATCH, DEMO_TRAINING, Source
 from rankfold.config.settings import Settings
 from rankfold.errors import ConfigError, DataError
-from rankfold.tables import check_output
+from rankfold.tables.sinks.destinations import check_destinations, destination_of
 from rankfold.tables.sources.locations import locate
 
 if TYPE_CHECKING:
@@ -48,14 +47,14 @@ def update(server: Server, data: Source, settings: Settings) -> "Trained":
 
 
 def score(server: Server, data: Source, output: str, settings: Settings) -> "ScoredBatch":
-    if data.root != DEMO_BATCH:
-        check_output(Path(output), data.root)
+    destination = destination_of(output)
+    check_destinations(data, destination, settings)
     connection = _prepared(server, data)
     from rankfold.flows import notices
     from rankfold.flows.score import score
 
     with _running(connection, "Scoring", data, settings):
-        outcome = score(data, Path(output), settings)
+        outcome = score(data, destination, settings)
     notices.of_scoring(settings, outcome)
     return outcome
 

@@ -10,7 +10,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -26,6 +26,7 @@ from rankfold.terminal import tell
 
 _POLL_SECONDS = 2
 """How often Prefect is asked for runs that are due: a retraining after drift waits no longer."""
+_DAILY = Schedule(every_seconds=timedelta(days=1).total_seconds())
 
 Job = Callable[[], object]
 
@@ -68,7 +69,7 @@ async def _serve(configs: list[Path], shared: bool) -> None:
     if runner.started:
         tell("Ready. Ctrl-C stops everything.")
         for job in jobs:
-            threading.Thread(target=_repeat, args=job, daemon=True).start()
+            threading.Thread(target=_with_one_client, args=job, daemon=True).start()
     await serving
 
 
@@ -77,6 +78,31 @@ def _jobs(config: str, settings: Settings, shared: bool) -> Iterator[tuple[Job, 
 
     if settings.schedules.inbox:
         yield partial(work_through_inbox, config), settings.schedules.inbox
+    if settings.schedules.new_rows:
+        from rankfold.flows.new_rows import work_through_new_rows
+
+        yield partial(work_through_new_rows, config), settings.schedules.new_rows
+    if settings.keep_days:
+        yield partial(_prune, config, shared), _DAILY
+
+
+def _prune(config: str, shared: bool) -> None:
+    from rankfold.flows.recovery import delete_flow_runs
+    from rankfold.registry.retention import prune
+
+    settings = load_settings(config)
+    if settings.keep_days:
+        before = datetime.now(UTC) - timedelta(days=settings.keep_days)
+        prune(settings.reference.name, before)
+        delete_flow_runs(before, shared)
+
+
+def _with_one_client(job: Job, schedule: Schedule) -> None:
+    """Making a client for each flow would take a tenth of a small batch's time."""
+    from prefect.context import SyncClientContext
+
+    with SyncClientContext.get_or_create():
+        _repeat(job, schedule)
 
 
 def _repeat(job: Job, schedule: Schedule) -> None:

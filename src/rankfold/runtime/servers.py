@@ -1,16 +1,19 @@
 """Finds the Prefect server for a run, or starts one that ends with this process."""
 
+import atexit
+import logging
 import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from rankfold.errors import RankfoldError
 from rankfold.privacy import redact_url, without_secrets
 from rankfold.runtime import prefect_internals
+from rankfold.terminal import tell
 from rankfold.workspace import if_free, lock, state_folder
 
 _STOP_SECONDS = 30
@@ -189,3 +192,37 @@ class PrefectSession(ExitStack):
         server = self._own if self._own and not self._own.has_stopped else self._start()
         self._own_url = self._own_url or f"{server.first_line()}/api"
         return self._own_url
+
+
+_lasting: dict[Path, PrefectSession] = {}
+
+
+def lasting_connection() -> AbstractContextManager[None]:
+    """For a Python program: the flow that it is in, or else a server that its next call finds."""
+    from prefect.runtime import flow_run, task_run
+
+    if flow_run.id or task_run.id:
+        return nullcontext()
+    if (folder := Path.cwd()) not in _lasting:
+        while _lasting:  # a server belongs to one project
+            _lasting.popitem()[1].close()
+        _lasting[folder] = PrefectSession()
+        atexit.register(_lasting[folder].close)
+        for note in outside_records():
+            tell(note)
+    return _quietly(_lasting[folder])
+
+
+@contextmanager
+def _quietly(session: PrefectSession) -> Iterator[None]:
+    """Prefect would print two lines for each task, and a traceback for an error that is raised."""
+
+    def ours_only(record: logging.LogRecord) -> bool:
+        return "PREFECT_LOGGING_LEVEL" in os.environ or not record.name.startswith("prefect")
+
+    with ExitStack() as stack:
+        for handler in logging.getLogger().handlers:
+            handler.addFilter(ours_only)
+            stack.callback(handler.removeFilter, ours_only)
+        with session.connected():
+            yield

@@ -2,12 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import TagsContext
 from prefect.exceptions import MissingContextError
 from prefect.utilities.annotations import quote
 
@@ -15,6 +18,9 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _QUIET_SECONDS = 3
+"""Nobody wonders about a shorter wait."""
+
+_folded = ContextVar("folded", default=False)
 
 
 def step(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -27,10 +33,25 @@ def step(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        result: Result = run(*map(quote, args), **{key: quote(x) for key, x in kwargs.items()})
+        if _folded.get():
+            return function(*args, **kwargs)
+        # A task would inherit its flow's tags. For each it asks the server about a limit, and for
+        # each set of them Prefect starts a thread that it never stops.
+        with TagsContext(current_tags=set()):
+            result: Result = run(*map(quote, args), **{key: quote(x) for key, x in kwargs.items()})
         return result
 
     return call
+
+
+@contextmanager
+def steps_folded(folded: bool) -> Iterator[None]:
+    """If `folded`, the steps of this block leave no task runs, only their flow's run and log."""
+    token = _folded.set(folded)
+    try:
+        yield
+    finally:
+        _folded.reset(token)
 
 
 def say(message: str) -> None:
