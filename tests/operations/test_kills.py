@@ -74,7 +74,7 @@ def test_kills_lose_and_duplicate_nothing(project, request):
     stored = versions.versions("rankfold")
     assert len({version.run_id for version in stored}) == len(stored) <= trainings
     for version in stored:
-        packaging.load_fit(version)
+        packaging.load_fit(packaging.load(version))
 
     runs = states("mlruns/mlflow.db", "SELECT status FROM runs")
     flows = states(".rankfold/prefect.db", "SELECT state_type FROM flow_run")

@@ -9,9 +9,12 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
+from rankfold import Reducer
 from rankfold.registry import packaging, versions
-from rankfold.registry.store import tracking_uri
+from rankfold.registry.store import client, tracking_uri
 from support import factor_table, require, saved
 
 WITHOUT_RANKFOLD = """
@@ -80,6 +83,39 @@ def test_the_model_gives_the_scored_features_for_any_form_of_a_frame(rankfold, m
         model.predict(numbers.drop(columns="x4"))
 
 
+def test_categories_and_lists_are_described_and_served(rankfold):
+    table = factor_table()
+    table = table.iloc[:, 4:].assign(vector=table.iloc[:, :4].to_numpy().tolist())
+    rankfold("train", saved(table, "table.parquet"), "--category", "label")
+    rankfold("export", "--to", "exported")
+    model = mlflow.pyfunc.load_model("exported")
+    described = model.metadata.metadata
+    assert described["input_columns"] == list(table)
+    assert sorted(described["categories"]["label"]) == ["down", "up"]
+    assert described["list_lengths"] == {"vector": 4}
+    as_the_server_has_it = {name: np.array(cells) for name, cells in table.to_dict("list").items()}
+    pd.testing.assert_frame_equal(model.predict(as_the_server_has_it), model.predict(table))
+
+
+@pytest.mark.slow
+def test_a_pipeline_with_a_reducer_is_logged_and_loaded(project, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
+    client()
+    table = factor_table().assign(shift=["day", "night"] * 300)
+    labels = table.pop("label")
+    pipeline = make_pipeline(Reducer(), LogisticRegression()).fit(table, labels)
+    pipeline.predict(table)  # which fills its caches
+    with mlflow.start_run(experiment_id="0"):
+        logged = mlflow.sklearn.log_model(
+            pipeline,
+            name="model",
+            skops_trusted_types=["rankfold.estimator.Reducer"],
+            pip_requirements=[],  # inferring them takes seconds
+        )
+    loaded = mlflow.sklearn.load_model(logged.model_uri)
+    np.testing.assert_array_equal(loaded.predict_proba(table), pipeline.predict_proba(table))
+
+
 def test_spark(rankfold):
     require(home := os.environ.get("SPARK_HOME"), "Spark is not installed: set SPARK_HOME")
     table = factor_table(rows=300)
@@ -105,11 +141,11 @@ def test_spark(rankfold):
 
 
 def test_a_model_that_reads_back_differently_is_not_registered(rankfold, monkeypatch):
-    write = packaging._write_arrays
+    save = packaging.MODEL.save
 
-    def write_wrongly(file, value):
-        write(file, value.rotated(-np.eye(3)) if file.name == "model.npz" else value)
+    def save_wrongly(model, file):
+        save(model.rotated(-np.eye(model.n_components)), file)
 
-    monkeypatch.setattr(packaging, "_write_arrays", write_wrongly)
+    monkeypatch.setattr(packaging.MODEL, "save", save_wrongly)
     assert "not registered" in rankfold("train", saved(factor_table(), "t.csv"), status=1).err
     assert versions.model_names() == []

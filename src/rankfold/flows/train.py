@@ -51,7 +51,7 @@ def train(
         tags = {"recipe": recipe, "origin": "drift" if after_drift else "train"}
         with exclusively(name):
             decision = decide(fit.model, rows, settings, after_drift)
-            version = register(run, name, fit, checked.contract, rows, [table.fingerprint], tags)
+            version = register(run, name, fit, checked.contract, rows, tags)
             report = report_training(
                 run, checked, fit, statistics.sample, stability, version, decision
             )

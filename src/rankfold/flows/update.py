@@ -34,7 +34,7 @@ def update(data: Source, settings: Settings) -> outcomes.Trained:
 
 
 def _update(data: Source, settings: Settings) -> outcomes.Trained:
-    base, fit, contract, fingerprints = load_fit(settings)
+    base, fit, contract = load_fit(settings)
     with (
         recorded("update", data, settings) as run,
         read(data, settings, run.scratch, contract) as table,
@@ -46,11 +46,11 @@ def _update(data: Source, settings: Settings) -> outcomes.Trained:
         rows = topped_up(fit.model, ordinary_rows(fit.model, sample.values))
         fit = align(fit, rows, settings)
 
-        log_training(run, settings, checked.dataset, fit, None)
+        log_training(run, settings, checked.dataset, fit, None, base)
         log_rows(run, checked.dataset, held)
         tags = {"origin": f"update of {base.number}"}
         decision = decide(fit.model, rows, settings, base=base)
-        version = register(run, base.name, fit, contract, rows, fingerprints, tags)
+        version = register(run, base.name, fit, contract, rows, tags)
         report = report_training(run, checked, fit, sample, None, version, decision)
         set_alias(run, version, decision)
     return outcomes.Trained.of(*report, checked)

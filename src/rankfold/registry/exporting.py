@@ -34,7 +34,7 @@ def export(version: Version, folder: Path, signature: bool = False) -> None:
 def _declare_inputs(file: Path, version: Version) -> None:
     """Of any type, since MLflow's `double` refuses integers and its `long` refuses gaps."""
     manifest = Manifest.load(file)
-    columns = load_model(version).columns
+    columns = dict.fromkeys(load_model(version).inputs.sources)
     anything = AnyType()  # type: ignore[no-untyped-call]
     manifest.signature.inputs = Schema([ColSpec(anything, name) for name in columns])
     manifest.save(file)

@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.metadata import version as installed
+from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -44,7 +45,7 @@ MODEL_PATH = "model"
 _DATA = "rankfold"
 _REQUIREMENTS = ["mlflow", "numpy", "pandas", "scipy"]
 _PARAMETERS = ParamSchema([ParamSpec("diagnose", "boolean", False)])
-_LISTED_COLUMNS = 2000
+_LISTED_NAMES = 2000
 """MLflow reads metadata with a slow YAML parser whenever it loads the model."""
 
 
@@ -62,7 +63,7 @@ def format_tags() -> dict[str, str]:
     return {"format": str(FORMAT), "rankfold_version": installed("rankfold")}
 
 
-def save(run: Run, fit: Fit, contract: str, fingerprints: list[str]) -> None:
+def save(run: Run, fit: Fit, contract: str) -> None:
     with run.artifacts() as folder, TemporaryDirectory(dir=run.scratch) as parts:
         data = _new_folder(Path(parts, _DATA))
         MODEL.save(fit.model, data / MODEL_FILE)
@@ -85,7 +86,6 @@ def save(run: Run, fit: Fit, contract: str, fingerprints: list[str]) -> None:
         storage.BASELINE.save(fit.calibration.baseline, baseline_file)
         (folder / "monitoring" / "contract.json").write_text(contract, "utf-8")
         storage.FIT.save(fit, _new_folder(folder / "fit") / "fit.npz")
-        (folder / "fit" / "fingerprints.json").write_text(json.dumps(fingerprints))
 
 
 def verify(run: Run, model: Model, rows: Array) -> None:
@@ -117,12 +117,11 @@ def load(version: Version) -> Stored:
         )
 
 
-def load_fit(version: Version) -> tuple[Fit, list[str]]:
-    """The whole fit, and the fingerprints of the tables that went into it."""
-    stored = load(version)
-    with _fetched(version, "fit") as folder:
-        fit = _reader(version).read_fit(folder / "fit.npz", stored.model, stored.baseline)
-        return fit, json.loads((folder / "fingerprints.json").read_bytes())
+def load_fit(stored: Stored) -> Fit:
+    with _fetched(stored.version, "fit") as folder:
+        reader = _reader(stored.version)
+        fit: Fit = reader.read_fit(folder / "fit.npz", stored.model, stored.baseline)
+        return fit
 
 
 def _reader(version: Version) -> Any:
@@ -144,10 +143,18 @@ def _fetched(version: Version, path: str) -> Iterator[Path]:
 
 
 def _metadata(model: Model) -> dict[str, Any]:
-    if len(model.columns) > _LISTED_COLUMNS:
+    inputs = model.inputs
+    columns = list(dict.fromkeys(inputs.sources))
+    if len(columns) + sum(map(len, inputs.levels.values())) > _LISTED_NAMES:
         return format_tags()
-    optional = [name for name, used in zip(model.columns, model.used, strict=True) if not used]
-    return {**format_tags(), "input_columns": list(model.columns), "optional_columns": optional}
+    needed = set(compress(inputs.sources, model.used))
+    return {
+        **format_tags(),
+        "input_columns": columns,
+        "optional_columns": [name for name in columns if name not in needed],
+        "categories": {name: list(levels) for name, levels in inputs.levels.items()},
+        "list_lengths": dict(inputs.lengths),
+    }
 
 
 def _copy_scoring_code(folder: Path) -> Path:

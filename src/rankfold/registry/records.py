@@ -23,7 +23,7 @@ _CURVE_POINTS = 200
 
 def recipe_of(fingerprint: str, settings: Settings) -> str:
     """Equal for two trainings on the same data with the same settings."""
-    decisive = {"groups", "input", "validation", "fit", "promotion"}
+    decisive = {"groups", "target", "time", "input", "validation", "fit", "promotion"}
     return search_key(fingerprint + settings.model_dump_json(include=decisive))
 
 
@@ -36,7 +36,7 @@ def tables_of(version: Version) -> list[tuple[str, int]]:
     """The name and length of each table in a version: all that the first release tells."""
     known = {str(each.number): each for each in versions(version.name)}
     sources = {
-        run.id: run.tags["data"]
+        run.id: run.tags.get("data", "")
         for run in finished_runs(version.name, None, kind="train")
         + finished_runs(version.name, None, kind="update")
     }
@@ -51,15 +51,22 @@ def tables_of(version: Version) -> list[tuple[str, int]]:
 
 
 def log_training(
-    run: Run, settings: Settings, dataset: Dataset, fit: Fit, stability: Stability | None
+    run: Run,
+    settings: Settings,
+    dataset: Dataset,
+    fit: Fit,
+    stability: Stability | None,
+    base: Version | None = None,
 ) -> None:
+    """`base` is the version that an update continued."""
     model, selection = fit.model, fit.selection
     shares = fit.eigenvalues / fit.total_variance
     # An update keeps the options of the version it continues, whatever the settings say now.
     settings = settings.model_copy(update={"fit": fit.options})
+    sections = ["forget"] if base else ["groups", "target", "time"]
     run.log(
         params={
-            **_parameters(settings, "fit", "groups", "forget", "promotion"),
+            **_parameters(settings, "fit", "promotion", *sections),
             "solver": fit.solver,
         },
         metrics={

@@ -41,15 +41,16 @@ class ServedModel:
 
     def _frame(self, table: Any) -> pd.DataFrame:
         if isinstance(table, dict):  # how MLflow's server hands over {"inputs": {column: values}}
-            return pd.DataFrame({name: np.atleast_1d(values) for name, values in table.items()})
+            return pd.DataFrame({name: _column(values) for name, values in table.items()})
         if not isinstance(table, pd.DataFrame):
             rows = np.atleast_2d(table.toarray() if hasattr(table, "toarray") else table)
-            if rows.shape[1] != len(self.columns):
+            columns = self._model.inputs.columns  # a list column has one for each entry
+            if rows.shape[1] != len(columns):
                 raise ValueError(
                     f"Each row has {rows.shape[1]:,} values, and the model takes "
-                    f"{len(self.columns):,}. Pass a frame to match the columns by name."
+                    f"{len(columns):,}. Pass a frame to match the columns by name."
                 )
-            return pd.DataFrame(rows, columns=self.columns)
+            return pd.DataFrame(rows, columns=columns)
         names = table.columns
         # Spark's udf(*columns) passes its arguments under the names "0", "1" and so on.
         numbered = len(names) and names[0] == "0" and names.tolist() == self._positions
@@ -71,6 +72,11 @@ class ServedModel:
             alarm=scored.alarm,
             top_columns=model.monitor.name_causes(scored.causes),
         )
+
+
+def _column(values: Any) -> Any:
+    cells = np.atleast_1d(values)
+    return cells if cells.ndim == 1 else list(cells)
 
 
 def _load_pyfunc(data_path: str) -> ServedModel:

@@ -60,10 +60,9 @@ def align(fit: Fit, rows: Array, settings: Settings) -> Fit:
 
 
 @step
-def load_fit(settings: Settings) -> tuple[Version, Fit, Contract, list[str]]:
-    version = versions.resolve(settings.reference)
-    fit, fingerprints = packaging.load_fit(version)
-    return version, fit, Contract.from_json(packaging.load(version).contract), fingerprints
+def load_fit(settings: Settings) -> tuple[Version, Fit, Contract]:
+    stored = packaging.load(versions.resolve(settings.reference))
+    return stored.version, packaging.load_fit(stored), Contract.from_json(stored.contract)
 
 
 @step
@@ -101,12 +100,11 @@ def register(
     fit: Fit,
     contract: Contract,
     rows: Array,
-    fingerprints: list[str],
     tags: dict[str, str],
 ) -> Version:
     model = fit.model
     needed = list(compress(model.columns, model.used))
-    packaging.save(run, fit, contract.requiring(needed).to_json(), fingerprints)
+    packaging.save(run, fit, contract.requiring(needed).to_json())
     packaging.verify(run, model, rows[:_ROWS_VERIFIED])
     facts = {
         "rows": fit.rows,
