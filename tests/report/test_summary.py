@@ -9,6 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from rankfold.report import summarise_scoring, summarise_training, write_plots, write_training
+from rankfold.report.figures.chart import BLUE
 from report_facts import planted, scoring_of, training_of
 
 
@@ -56,12 +57,9 @@ def test_the_logged_plots_are_images_of_the_fit(tmp_path):
         ElementTree.parse(tmp_path / f"{name}.svg").getroot()
         for name in ("explained_variance", "cross_validation")
     )
-    bars = [each.get("d") for each in scree.findall("{*}path") if "V" in each.get("d")]
-    ends = np.array([bar.split()[1].split("V") for bar in bars], dtype=float)
-    heights = ends[:, 0] - ends[:, 1]
-    shares = fit.eigenvalues / fit.eigenvalues.sum()
-    np.testing.assert_allclose(heights / heights.sum(), shares, atol=1e-3)
-    assert len(curve.findall("{*}circle")) == len(fit.selection.rules)
+    dots = [dot for dot in scree.findall(".//{*}circle") if dot.get("fill") == BLUE]
+    heights = np.array([dot.get("cy") for dot in dots if dot.get("r") == "3"], dtype=float)
+    assert np.corrcoef(-heights, fit.eigenvalues)[0, 1] > 0.99999
     assert "chosen: 3" in curve.itertext()
 
 

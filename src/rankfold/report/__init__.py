@@ -5,7 +5,8 @@ the numbers and the words.
 """
 
 from rankfold.report.facts import Finding, Origin, PastBatch, Scoring, Training
-from rankfold.report.page import write_plots, write_scoring, write_training
+from rankfold.report.page import write_scoring, write_training
+from rankfold.report.plots import write_plots
 from rankfold.report.summary import Summary, summarise_scoring, summarise_training
 from rankfold.report.trace import Trace
 

@@ -10,11 +10,10 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rankfold import wording
-from rankfold.core.training import Fit
 from rankfold.report import listings, summary
 from rankfold.report.columns import spectrum_of
 from rankfold.report.facts import Scoring, Training
-from rankfold.report.figures import batch, chart, control, loadings, scores, selection, still
+from rankfold.report.figures import batch, chart, control, loadings, scores, selection
 from rankfold.report.points import points_of
 
 
@@ -60,21 +59,9 @@ def write_scoring(facts: Scoring, path: Path) -> None:
     )
 
 
-def write_plots(fit: Fit, folder: Path) -> None:
-    """explained_variance.svg and cross_validation.svg. They hold no text of the user's."""
-    for name, figure in [
-        ("explained_variance", selection.scree(fit)),
-        ("cross_validation", selection.cross_validation(fit)),
-    ]:
-        _write("plot.svg", folder / f"{name}.svg", still=still.still(figure))
-
-
 def _write_page(template: str, path: Path, **content: object) -> None:
     now = datetime.now(UTC)
-    _write(template, path, library=_library(), theme=chart.theme(), now=now, **content)
-
-
-def _write(template: str, path: Path, **content: object) -> None:
+    content |= {"library": _library(), "theme": chart.theme(), "now": now}
     page = _templates().get_template(template).render(content)
     path.write_text(page, "utf-8", "replace")  # a file's name need not be valid Unicode
 

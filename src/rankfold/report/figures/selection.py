@@ -20,9 +20,21 @@ _OWN_SCALE_BELOW = 0.3
 _HEIGHT = 400
 
 
+def components_shown(fit: Fit) -> int:
+    """Twice those kept, which shows what was dropped; and enough to give a small k a context."""
+    return max(2 * fit.model.n_components, 15)
+
+
+def error_ceiling(fit: Fit) -> float:
+    """Far past the best k the error can explode, which would flatten the part that matters."""
+    selection, k = fit.selection, fit.model.n_components
+    highest = np.nanmax((selection.error + selection.error_se)[: components_shown(fit) + 1])
+    return float(min(highest, 1.5 * max(selection.error[: k + 1].max(), 1))) or 1.0
+
+
 def scree(fit: Fit) -> Figure:
     k = fit.model.n_components
-    shares = (fit.eigenvalues / fit.total_variance)[: max(2 * k, 15)]
+    shares = (fit.eigenvalues / fit.total_variance)[: components_shown(fit)]
     x, total = list(range(1, len(shares) + 1)), np.cumsum(shares)
     details = [
         f"component {at}: {percent(share)}<br>the first {at}: {percent(reached)}"
@@ -76,8 +88,7 @@ def cross_validation(fit: Fit) -> Figure:
         "line": {"color": chart.BLUE},
         **hover(f"k = {at}: {error[at]:.3g} ± {doubt[at]:.2g}" for at in x),
     }
-    # Far past the best k the error can explode, which would flatten the part that matters.
-    top = float(min(np.nanmax(error + doubt), 1.5 * max(error[: k + 1].max(), 1)))
+    top = error_ceiling(fit)
     least = max(float(np.nanmin(error)), 1e-6)
     y_axis = (
         chart.log_axis("held-out error", 0.8 * least, top)
