@@ -4,11 +4,11 @@
 the numbers and the words.
 """
 
+from rankfold.core.monitoring.trace import Trace
 from rankfold.report.facts import Finding, Origin, PastBatch, Scoring, Training
 from rankfold.report.page import write_scoring, write_training
 from rankfold.report.plots import write_plots
 from rankfold.report.summary import Summary, summarise_scoring, summarise_training
-from rankfold.report.trace import Trace
 
 __all__ = [
     "Finding",

@@ -8,11 +8,11 @@ from typing import Any
 from rankfold.core.model.cells import Array
 from rankfold.core.model.model import Model
 from rankfold.core.monitoring.drift import Drift
+from rankfold.core.monitoring.trace import Trace
 from rankfold.core.stability.bootstrap import Stability
 from rankfold.core.stability.promotion import Decision
 from rankfold.core.stats.sampling import Sample
 from rankfold.core.training import Fit
-from rankfold.report.trace import Trace
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ import pytest
 from scipy.sparse import csr_array
 
 from rankfold.core.model.monitor import Diagnosis
+from rankfold.core.monitoring.trace import SPANS, STATISTICS, WORST_ROWS, Trace
 from rankfold.core.stats.chunks import Chunk
-from rankfold.report import Trace
-from rankfold.report.trace import SPANS, STATISTICS, WORST_ROWS
 from report_facts import planted, trace_of, training_of
 
 
