@@ -3,7 +3,7 @@
 import html
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -88,8 +88,8 @@ def score(
         file = Path(folder, "scored.parquet")
         outcome = jobs.score(lasting_connection, source, str(file), settings)
         frame = _with_index_of(data, pd.read_parquet(file))
-    summary = outcome.summary.replace(f"Output: {outcome.output}\n", "")
-    return ScoreResult(**vars(outcome) | {"output": "", "summary": summary}, _load=frame.copy)
+    summary = outcome.summary.replace(f"Output: {outcome.output}\n", "")  # which is gone now
+    return ScoreResult(**vars(replace(outcome, output="", summary=summary)), _load=lambda: frame)
 
 
 def _settings(model: str | None, config: Location | None, options: dict[str, Any]) -> Settings:

@@ -64,7 +64,7 @@ def parse_value(name: str, text: str) -> Any:
 def dotted(options: Mapping[str, Any]) -> dict[str, Any]:
     """Keyword arguments as flags. A last name is enough, and one value may stand for a list."""
     names, defaults = setting_names(), Settings().model_dump()
-    flags = {}
+    flags: dict[str, Any] = {}
     for name, value in options.items():
         if name not in names:
             # Of two with one last name, the earlier section's is the everyday one.

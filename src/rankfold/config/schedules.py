@@ -59,7 +59,7 @@ class Schedule(Section):
         from croniter import croniter
 
         local = moment.astimezone(ZoneInfo(self.timezone))
-        return croniter(str(self.cron), local).get_next(datetime)
+        return datetime.fromtimestamp(croniter(str(self.cron), local).get_next(), UTC)
 
     def __str__(self) -> str:
         if self.cron:

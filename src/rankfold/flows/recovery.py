@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from prefect import get_client, tags
 from prefect.client.schemas import filters
-from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.objects import State, StateType
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import deployment, flow_run
-from prefect.states import Completed, Crashed, State
+from prefect.states import Completed, Crashed
 
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings

@@ -116,13 +116,12 @@ def score_new_rows(config: str) -> Any:
 def _patiently(work: Callable[..., Any]) -> Any:
     """`work` as a task that is tried again after a fault that may pass."""
     return task(
-        work,
         name=work.__name__.strip("_").replace("_", " "),
         cache_policy=NO_CACHE,
         retries=len(RETRY_SECONDS),
         retry_delay_seconds=list(RETRY_SECONDS),
         retry_condition_fn=lambda _task, _run, state: may_pass(state.data),
-    )
+    )(work)
 
 
 def _train(config: str, drifted_batch: str | None) -> None:
