@@ -37,6 +37,10 @@ def parser() -> argparse.ArgumentParser:
     about = "encode this column as a category (repeatable)"
     _set(fit, "--category", "input.category", "COLUMN", about, action="append")
     _set(fit, "--groups", "groups", "COLUMN", "rows that share its value stay in one fold")
+    about = "leave these times or rows out (repeatable)"
+    ends = ("FIRST", "LAST")
+    _set(fit, "--exclude-period", "exclude_periods", ends, about, nargs=2, action="append")
+    _switch(fit, "--keep-upsets", "fit.keep_upsets", "learn from abnormal periods too")
     _switch(fit, "--keep-axes", "promotion.keep_axes", "keep the champion's k and axes")
 
     score = command("score", "write a batch's features and alarms, and judge its drift")
@@ -112,6 +116,7 @@ def _table(command: argparse.ArgumentParser, about: str, optional: bool = False)
     ]:
         _set(table, flag, f"input.{setting}", value, f"{meaning} (repeatable)", action="append")
     _set(table, "--time", "time", "COLUMN", "what puts the rows in time order; or rows, or none")
+    _set(table, "--running", "running", "CONDITION", "use only rows where it holds: speed > 100")
     _switch(table, "--transpose", "input.transpose", "the file has one column for each sample")
     _set(table, "--sheet", "input.sheet", "NAME", "of a workbook")
     _set(table, "--query", "input.query", "SQL", "when DATA is a database")
@@ -134,7 +139,7 @@ def _set_any(command: argparse.ArgumentParser) -> None:
     command.add_argument("--set", metavar="NAME=VALUE", action="append", help=about)
 
 
-def _set(group: Any, flag: str, setting: str, value: str, about: str, **more: Any) -> None:
+def _set(group: Any, flag: str, setting: str, value: Any, about: str, **more: Any) -> None:
     group.add_argument(flag, dest=SETTING + setting, metavar=value, help=about, **more)
 
 

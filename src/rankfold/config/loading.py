@@ -141,9 +141,6 @@ def _explain(detail: ErrorDetails, origins: Mapping[str, str], file: Path | None
         problem = f"there is no such setting. {hint}"
     elif detail["type"] == "value_error":
         problem = str(detail["ctx"]["error"]).rstrip(".") + "."
-    elif name.startswith("fit.n_components"):  # a union, with one complaint for each member
-        name = "fit.n_components"
-        problem = "expected cv, shared, all, kaiser, elbow, parallel, a share (0.95) or a count."
     elif detail["type"] == "tuple_type":
         problem = "expected a list, such as [a, b]."
     elif name.startswith("notify"):  # what was found may be a secret

@@ -1,8 +1,8 @@
 """Every setting, with its default."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from rankfold.config.input import InputSettings
 from rankfold.config.names import Reference, Source
@@ -10,6 +10,9 @@ from rankfold.config.notify import Notify
 from rankfold.config.schedules import GrowingTable, Inbox, Schedules, Section
 from rankfold.config.validation import ValidationSettings
 from rankfold.core.fit.options import FitOptions
+
+Moment = Annotated[str, BeforeValidator(str)]
+"""A time or a row number, which YAML would have made a date or an integer."""
 
 
 class Promotion(Section):
@@ -37,6 +40,12 @@ class Settings(Section):
     target: str | None = Field(None, description="Choose the features that predict this column.")
     time: str | None = Field(
         None, description="The column that puts rows in time order; or `rows`, or `none`."
+    )
+    running: str | None = Field(
+        None, description="Learn from and judge only the rows where this holds: `speed > 100`."
+    )
+    exclude_periods: tuple[tuple[Moment, Moment], ...] = Field(
+        (), description="Pairs of a first and a last time (or row) that training leaves out."
     )
     groups: str | None = Field(None, description="Rows that share this column stay in one fold.")
     forget: float = Field(0, ge=0, lt=1, description="Share of old weight that an update drops.")
