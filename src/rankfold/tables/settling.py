@@ -99,7 +99,8 @@ def _tallies(dataset: Dataset, overrides: Overrides) -> dict[str, Tally]:
     }
     wanted = {name: limit for name, limit in limits.items() if overrides.encodes(name)}
     others = {name: limit for name, limit in limits.items() if name not in wanted}
-    tallies, gaps = {}, dataset.inputs.gaps
+    tallies: dict[str, Tally] = {}
+    gaps = dataset.inputs.gaps
     if others:
         tallies |= _tally(others, gaps, 0, next(dataset.parts[0].read((), [*others])))
     if wanted:

@@ -179,4 +179,4 @@ class _Evidence:
 
 def _all_were_known(contract: Contract) -> Array:
     """Where training had no rare level, one unseen level is news in a batch of any size."""
-    return np.array(contract.bounds.get("greatest_unknown_share", 0)) == 0
+    return np.asarray(np.equal(contract.bounds.get("greatest_unknown_share", 0), 0))

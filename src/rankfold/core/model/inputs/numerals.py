@@ -113,7 +113,7 @@ def _cast(text: Any, decimal: str) -> Array:
 
 
 def _is_decorated(text: Any) -> Array:
-    return matches(text, _DECORATED) & np.asarray(text.str.len() <= _LONGEST)
+    return matches(text, _DECORATED, among=np.asarray(text.str.len() <= _LONGEST))
 
 
 def _undecorated(text: Any) -> Any:
@@ -240,7 +240,7 @@ class NumberReader:
         if self.delimiter == ";" and seen == {","} and not like_counts:
             return [","] * len(names)
         raise AmbiguousNumber(
-            f"Column {names[unclear.any(axis=1).argmax()]!r} holds {examples.iloc[0]!r}, where "
+            f"Column {names[int(unclear.any(axis=1).argmax())]!r} holds {examples.iloc[0]!r}, where "
             "the separator could be for decimals or for thousands."
         )
 

@@ -203,10 +203,10 @@ class InputSchema:
             for column, source, needed in zip(self.columns, self.sources, required, strict=True)
             if needed and source not in positions and column not in positions
         }
-        new = [name for name in found if name not in known]
+        unknown = [name for name in found if name not in known]
         if absent:
-            raise ValueError(_absence([*absent], new))
-        if any(map(str.isdigit, new)) and all(map(names.is_unnamed, self.columns)):
+            raise ValueError(_absence([*absent], unknown))
+        if any(map(str.isdigit, unknown)) and all(map(names.is_unnamed, self.columns)):
             raise ValueError(width_mismatch("The table", len(found), len(known)))
         return positions
 

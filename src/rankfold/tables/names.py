@@ -1,3 +1,0 @@
-"""Moved to `rankfold.core.model.inputs.names`."""
-
-from rankfold.core.model.inputs.names import *  # noqa: F403
