@@ -16,6 +16,7 @@ from rankfold.errors import DataError
 from rankfold.registry.served import ServedModel
 from rankfold.tables import open_table
 from rankfold.validation import Contract, check_batch, check_training
+from support import factor_table, saved
 
 ROWS = 60
 MISSING = ["Bad", "-999"]
@@ -129,6 +130,46 @@ def test_a_registered_model_takes_its_own_training_file(rankfold, project, names
     table = written(project / "table.csv", names, cells)
     rankfold("train", table)
     rankfold("score", table, "--output=scored.csv")
-    rankfold("export", "rankfold", "exported")
+    rankfold("export", "--to=exported")
     found = mlflow.pyfunc.load_model("exported").predict(pd.read_csv(table, header=header))
     assert_allclose(found, pd.read_csv("scored.csv")[found.columns])
+
+
+def test_a_mixed_table_takes_every_route(rankfold):
+    import mlflow
+
+    table = factor_table(rows=900, columns=6)
+    table = table.assign(
+        grade=pd.cut(table.x0, 4, labels=[*"abcd"]).astype(str).mask(table.index % 50 == 0),
+        passed=table.x1 > 10,
+        store=table.x2.round().astype(int),
+        vector=list(table[["x3", "x4", "x5"]].to_numpy()),
+        note=[f"seen {row} times" for row in range(900)],
+    ).drop(columns=["x3", "x4", "x5"])
+    history, later = saved(table[:600], "history.parquet"), saved(table[600:], "later.parquet")
+    batch = table[600:].assign(grade=lambda each: each.grade.replace("a", "unseen"))
+    today = saved(batch, "today.parquet")
+    chosen = ["--categories", "--category=store", "--set=fit.n_components=4"]
+    streamed = ["--model=streamed", "--memory-mb=0", "--set=input.chunk_mb=0.01"]
+
+    def features(*options):
+        rankfold("score", today, "--output=scored.parquet", *options)
+        return pd.read_parquet("scored.parquet").filter(regex=r"^pc\d")
+
+    def registered():
+        rankfold("export", "--to=exported")
+        return mlflow.pyfunc.load_model("exported").predict(batch)
+
+    assert rankfold("train", history, *chosen, "--json").json["not_features"].keys() == {"note"}
+    rankfold("train", history, *chosen, *streamed)
+    reducer = Reducer(4, categories=["store"]).fit(table[:600])
+    expected = features()
+    assert_allclose(registered(), expected, atol=1e-9)
+    assert_allclose(reducer.transform(batch), expected, atol=1e-9)
+    assert_allclose(features(*streamed), expected, atol=1e-6)
+
+    rankfold("update", later, "--set=promotion.automatic=false")
+    rankfold("promote", "rankfold/2")
+    updated = features()
+    assert_allclose(registered(), updated, atol=1e-9)
+    assert_allclose(reducer.partial_fit(table[600:]).transform(batch), updated, atol=0.05)

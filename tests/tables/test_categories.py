@@ -146,6 +146,7 @@ def test_a_list_column_is_a_block_of_features(tmp_path, kind):
     table = open_table(str(tmp_path / "t.arrow"), InputSettings(chunk_mb=0.004, memory_mb=0))
     assert table.inputs.sources == (*["v"] * 6, "w")
     assert (table.features[0], table.reasons) == ("v[0]", {"tokens": Reason.OTHER_TYPE})
+    assert table.is_single_precision == (kind.value_type == pa.float32())
     assert_array_equal(values_of(table), expected)
     for frame in (arrow.to_pandas(), arrow.to_pandas(types_mapper=pd.ArrowDtype)):
         inputs = InputSchema.infer(frame)

@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from support import factor_table, require
+from rankfold.config.input import InputSettings
+from rankfold.engines import Cluster
+from rankfold.tables import open_table
+from support import factor_table, require, saved
 
 try:
     import distributed
@@ -70,3 +73,12 @@ def test_a_killed_worker_changes_neither_the_model_nor_the_output(rankfold, clie
     assert found.tag.tolist() == table.tag.tolist()
     features = ["pc1", "pc2", "pc3"]
     np.testing.assert_allclose(found[features], expected[features], atol=5e-3)
+
+
+def test_workers_give_categories_the_same_codes(client, tmp_path):
+    path = str(saved(factor_table(rows=900).sort_values("label"), tmp_path / "table.csv"))
+    settings = InputSettings(categories=True, chunk_mb=0.04, spool=tmp_path)
+    here = open_table(path, settings)
+    with open_table(path, settings, Cluster(client.scheduler.address)) as there:
+        assert there.inputs.levels == here.inputs.levels != {}
+        assert there.fingerprint == here.fingerprint

@@ -200,6 +200,8 @@ def test_quarantine_accounts_for_every_row(check, contract, tmp_path, memory_mb)
     assert bad.flow.tolist() == ["'=oops", str(FRAME.flow[77]), "inf"]
     assert [reason.split()[0] for reason in bad.quarantine_reason] == ["flow", "temp", "flow"]
     assert [each.first_row for each in checked.result.warnings] == [161]
+    twice = checked.dataset.without(np.array([1]))
+    assert twice.row_numbers(np.array([0, 1, 74, 75, 195])).tolist() == [2, 4, 77, 79, 200]
     check(FRAME, contract, **options)
     assert pd.read_csv(tmp_path / "bad.csv").empty
 

@@ -58,6 +58,10 @@ class Dataset:
     spool: Scratch | None = field(repr=False, default=None)
     ragged: tuple[RaggedLine, ...] = field(repr=False, default=())
     """Lines with the wrong number of fields, which are no rows and await the quarantine."""
+    dropped: Array = field(repr=False, default_factory=lambda: np.empty(0, int))
+    """The positions in the source of the rows that were left out, ascending."""
+    is_single_precision: bool = False
+    """Whether the source holds most of the features as 32-bit floats, as it does an embedding."""
     likely_labels: tuple[str, ...] = ()
     """Columns of a training table that look like its label, though none was named."""
     advice: tuple[str, ...] = ()
@@ -172,13 +176,19 @@ class Dataset:
         profile = partial(_profile, tuple(features))
         return self.map_merge(profile, Profile.merge, "Profiling", features)
 
+    def row_numbers(self, positions: Array) -> Array:
+        """From 1, and as in the source, where the rows that were left out still are."""
+        kept_above = self.dropped - np.arange(len(self.dropped))
+        return np.asarray(positions + np.searchsorted(kept_above, positions, "right") + 1)
+
     def only(self, rows: Array) -> "Dataset":
         """Just these rows (ascending positions), to be written out. The profile is not redone."""
         return replace(self, parts=self._filtered(rows, only=True), resident=None)
 
     def without(self, rows: Array) -> "Dataset":
         """All but these rows (ascending positions)."""
-        rest = replace(self, parts=self._filtered(rows, only=False), resident=None)
+        dropped = np.union1d(self.dropped, self.row_numbers(rows) - 1)
+        rest = replace(self, parts=self._filtered(rows, only=False), resident=None, dropped=dropped)
         left = np.delete(np.arange(self.rows), rows) if self.resident is not None else None
         resident = None if self.resident is None else self.resident[left]
         return replace(rest, profile=rest.profile_of(self.features), resident=resident)

@@ -63,6 +63,7 @@ class _Opening:
     """Those of the first file, spelled as the model spells them."""
     overrides: Overrides = field(init=False)
     notation: Notation | None = None
+    single_precision: set[str] = field(default_factory=set)
     _latest: tuple[RawTable, Converter] | None = None
 
     def dense(self, engine: Threads | Cluster) -> Scanned:
@@ -72,6 +73,8 @@ class _Opening:
         self._take_columns(first.sample.column_names)
         with file.blamed():
             plan = self._plan(first)
+        types = zip(self.columns, first.sample.schema.types, strict=True)
+        self.single_precision = {name for name, kind in types if _is_single_precision(kind)}
         cells = 0
         while (rows := opened[-1][1].rows_in_place) is not None:
             cells += rows * len(plan.numbers)
@@ -192,4 +195,9 @@ class _Opening:
             inputs,
             plan,
             scan,
+            single_precision=self.single_precision,
         )
+
+
+def _is_single_precision(kind: pa.DataType) -> bool:
+    return getattr(kind, "value_type", kind) in (pa.float16(), pa.float32())

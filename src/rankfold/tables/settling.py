@@ -1,6 +1,6 @@
 """From a scanned table to a dataset: each column's role, its type, and the levels of categories."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,11 @@ import pyarrow as pa
 from rankfold.config.input import InputSettings
 from rankfold.core.model.cells import Matrix
 from rankfold.core.model.inputs import InputSchema, names
-from rankfold.core.model.inputs.categories import Tally
+from rankfold.core.model.inputs.categories import LabelCounts
 from rankfold.core.model.inputs.roles import Reason
 from rankfold.core.model.inputs.schema import (
+    label_limit,
     reasons_after,
-    tally_limit,
     width_mismatch,
     with_entries,
 )
@@ -45,6 +45,8 @@ class Scanned:
     plan: Plan
     scan: Scan
     resident: Matrix | None = None
+    single_precision: Collection[str] = ()
+    """The columns that the source holds as 32-bit floats, or as lists of them."""
 
 
 def settle(table: Scanned, engine: Threads | Cluster) -> Dataset:
@@ -76,55 +78,57 @@ def settle(table: Scanned, engine: Threads | Cluster) -> Dataset:
     )
     if table.layout:
         dataset = _as_batch(dataset, table.layout, table.inputs, traits)
-        return _with_values(
-            _with_types(dataset, findings.types, traits), table.scan.parts, position
-        )
-    tallies = _tallies(dataset, table.overrides)
-    dataset = _with_types(_as_training(dataset, table, tallies), findings.types, traits)
+        return _with_values(_with_types(dataset, findings.types, traits), table, position)
+    counts = _label_counts(dataset, table.overrides)
+    dataset = _with_types(_as_training(dataset, table, counts), findings.types, traits)
     layout = replace(dataset.layout, types=_stored_types(dataset, traits))
-    dataset = _with_values(replace(dataset, layout=layout), table.scan.parts, position)
+    dataset = _with_values(replace(dataset, layout=layout), table, position)
     if target := table.overrides.target:
         layout = replace(dataset.layout, target=target, classes=dataset.classes(target))
         return replace(dataset, layout=layout)
-    dataset = replace(dataset, likely_labels=advice.likely_labels(dataset, tallies))
+    dataset = replace(dataset, likely_labels=advice.likely_labels(dataset, counts))
     return replace(dataset, advice=tuple(advice.advice_on(dataset)))
 
 
-def _tallies(dataset: Dataset, overrides: Overrides) -> dict[str, Tally]:
+def _label_counts(dataset: Dataset, overrides: Overrides) -> dict[str, LabelCounts]:
     """Of all the rows where the levels are wanted. For a column's wording, the first will do."""
     limits = {
-        name: tally_limit(name in overrides.categories)
+        name: label_limit(name in overrides.categories)
         for name, why in dataset.reasons.items()
         if why.may_be_category
     }
     wanted = {name: limit for name, limit in limits.items() if overrides.encodes(name)}
     others = {name: limit for name, limit in limits.items() if name not in wanted}
-    tallies: dict[str, Tally] = {}
+    counts: dict[str, LabelCounts] = {}
     gaps = dataset.inputs.gaps
     if others:
-        tallies |= _tally(others, gaps, 0, next(dataset.parts[0].read((), [*others])))
+        counts |= _counted(others, gaps, 0, next(dataset.parts[0].read((), [*others])))
     if wanted:
-        count = partial(_tally, wanted, gaps)
-        tallies |= dataset.map_merge(count, _merge_tallies, "Counting levels", cells=[*wanted])
-    return tallies
+        count = partial(_counted, wanted, gaps)
+        counts |= dataset.map_merge(count, _merge_counts, "Counting levels", cells=[*wanted])
+    return counts
 
 
-def _tally(
+def _counted(
     limits: Mapping[str, float], gaps: Sequence[str], _: int, block: Block
-) -> dict[str, Tally]:
-    return {name: Tally.of(as_series(block.cells[name]), gaps, limits[name]) for name in limits}
+) -> dict[str, LabelCounts]:
+    return {
+        name: LabelCounts.of(as_series(block.cells[name]), gaps, limits[name]) for name in limits
+    }
 
 
-def _merge_tallies(first: dict[str, Tally], later: dict[str, Tally]) -> dict[str, Tally]:
+def _merge_counts(
+    first: dict[str, LabelCounts], later: dict[str, LabelCounts]
+) -> dict[str, LabelCounts]:
     return {name: own.merge(later[name]) for name, own in first.items()}
 
 
-def _as_training(dataset: Dataset, table: Scanned, tallies: Mapping[str, Tally]) -> Dataset:
+def _as_training(dataset: Dataset, table: Scanned, counts: Mapping[str, LabelCounts]) -> Dataset:
     overrides = table.overrides
-    guessed = {name: tally for name, tally in tallies.items() if name not in overrides.categories}
+    guessed = {name: each for name, each in counts.items() if name not in overrides.categories}
     reasons = reasons_after(dataset.reasons, guessed)
     levels = {
-        name: tallies[name].levels
+        name: counts[name].levels
         for name, why in reasons.items()
         if why is Reason.CATEGORY and overrides.encodes(name)
     }
@@ -209,11 +213,9 @@ def _output_type(kind: pa.DataType, traits: Traits, trained: Storage | None) -> 
     return kind
 
 
-def _with_values(dataset: Dataset, parts: list[Part], position: Mapping[str, int]) -> Dataset:
-    """With its categories encoded, its profile cut to the features, and those gathered.
-
-    `parts` is the dataset's own list, whose entries are replaced so that their memory is freed.
-    """
+def _with_values(dataset: Dataset, table: Scanned, position: Mapping[str, int]) -> Dataset:
+    """With its categories encoded, its profile cut to the features, and those gathered."""
+    parts = table.scan.parts  # The dataset's own list. Entries are replaced, to free their memory.
     features, resident = dataset.features, dataset.resident
     in_memory = all(isinstance(part, InMemory) for part in parts)
     categories = [name for name in dataset.inputs.levels if name not in dataset.absent]
@@ -226,7 +228,10 @@ def _with_values(dataset: Dataset, parts: list[Part], position: Mapping[str, int
         position = {**position, **{name: at for at, name in enumerate(categories, len(position))}}
         profile = profile.beside(dataset.profile_of(categories))
     profile = profile.select(np.array([position[name] for name in features]))
-    return replace(dataset, profile=profile, resident=resident)
+    single = sum(name in table.single_precision for name in dataset.inputs.sources)
+    return replace(
+        dataset, profile=profile, resident=resident, is_single_precision=2 * single > len(features)
+    )
 
 
 def _gather(parts: list[Part], features: Sequence[str]) -> Matrix:

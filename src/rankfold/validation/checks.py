@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rankfold.config.validation import ValidationSettings
-from rankfold.core.model.cells import Array
 from rankfold.tables.dataset import Dataset
 from rankfold.validation import sensors
 from rankfold.validation.columns import column_problems
@@ -68,7 +67,7 @@ def _check(
         for each in (row_failures(good, expectations, excused) if set_aside else failures)
     ]
     if set_aside:
-        problems = [_renumbered(problem, bad) for problem in problems]
+        problems = [_renumbered(problem, good) for problem in problems]
     if too_many:
         problem = f"more than {settings.max_quarantined:.0%} of the rows are bad"
         advice = "That is too many to quarantine: see validation.max_quarantined."
@@ -83,9 +82,7 @@ def _check(
     return Checked(good, contract, replace(result, quarantined=quarantined))
 
 
-def _renumbered(problem: Problem, removed: Array) -> Problem:
-    """With its row counted as in the source, where the quarantined rows still are."""
+def _renumbered(problem: Problem, dataset: Dataset) -> Problem:
     if problem.first_row is None:
         return problem
-    above = np.count_nonzero(removed - np.arange(len(removed)) < problem.first_row)
-    return replace(problem, first_row=problem.first_row + int(above))
+    return replace(problem, first_row=int(dataset.row_numbers(np.array(problem.first_row - 1))))

@@ -8,7 +8,7 @@ import numpy as np
 
 from rankfold.core.model.cells import is_sparse
 from rankfold.core.model.inputs import names
-from rankfold.core.model.inputs.categories import Tally
+from rankfold.core.model.inputs.categories import LabelCounts
 from rankfold.core.model.inputs.roles import Reason
 from rankfold.errors import DataError
 from rankfold.tables.dataset import Dataset
@@ -23,7 +23,7 @@ _MOST_TEXT_BESIDE_ONE = 2
 """One series may come with a name and a remark. Among more text, a lone number is a leftover."""
 
 
-def likely_labels(dataset: Dataset, tallies: Mapping[str, Tally]) -> tuple[str, ...]:
+def likely_labels(dataset: Dataset, counts: Mapping[str, LabelCounts]) -> tuple[str, ...]:
     """Features and categories with a label's name, or with two values and in last place."""
     unused = (name for name, why in dataset.reasons.items() if why is Reason.CATEGORY)
     usable = {*dataset.features, *unused}.difference(dataset.layout.vouched)
@@ -35,16 +35,16 @@ def likely_labels(dataset: Dataset, tallies: Mapping[str, Tally]) -> tuple[str, 
     ]
     last: list[str] = []
     for name in reversed(dataset.columns[-_MOST_LABELS - 1 :]):
-        if name not in usable or not _has_two_values(dataset, name, tallies):
+        if name not in usable or not _has_two_values(dataset, name, counts):
             found += last
             break
         last.insert(0, name)
     return tuple(name for name in dict.fromkeys(found) if name in usable)
 
 
-def _has_two_values(dataset: Dataset, name: str, tallies: Mapping[str, Tally]) -> bool:
-    if name in tallies:
-        return len(tallies[name].counts or ()) == 2
+def _has_two_values(dataset: Dataset, name: str, counts: Mapping[str, LabelCounts]) -> bool:
+    if name in counts:
+        return len(counts[name].counts or ()) == 2
     at = dataset.features.index(name)
     low, high = dataset.profile.low[at], dataset.profile.high[at]
     values = next(dataset.parts[0].read([name], ())).values

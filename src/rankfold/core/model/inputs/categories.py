@@ -61,7 +61,7 @@ def encode(column: Any, levels: Sequence[str], gaps: Sequence[str] = ()) -> Arra
 
 
 @dataclass(frozen=True)
-class Tally:
+class LabelCounts:
     """How often each label occurs in a column. It merges, whatever the chunks."""
 
     counts: Counter[str] | None
@@ -69,7 +69,7 @@ class Tally:
     limit: float = MOST_LABELS
 
     @classmethod
-    def of(cls, column: Any, gaps: Sequence[str] = (), limit: float = MOST_LABELS) -> "Tally":
+    def of(cls, column: Any, gaps: Sequence[str] = (), limit: float = MOST_LABELS) -> "LabelCounts":
         if len(column) > limit and column.nunique() > 2 * limit:  # Spares naming a million ids.
             return cls(None, limit)
         positions, labels = labels_of(column, gaps)
@@ -80,11 +80,11 @@ class Tally:
                 counts[label] += count
         return cls(counts if len(counts) <= limit else None, limit)
 
-    def merge(self, later: "Tally") -> "Tally":
+    def merge(self, later: "LabelCounts") -> "LabelCounts":
         if self.counts is None or later.counts is None:
-            return Tally(None, self.limit)
+            return LabelCounts(None, self.limit)
         counts = self.counts + later.counts
-        return Tally(counts if len(counts) <= self.limit else None, self.limit)
+        return LabelCounts(counts if len(counts) <= self.limit else None, self.limit)
 
     @property
     def is_category(self) -> bool:

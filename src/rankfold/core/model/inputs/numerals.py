@@ -239,8 +239,9 @@ class NumberReader:
             return ["."] * len(names)
         if self.delimiter == ";" and seen == {","} and not like_counts:
             return [","] * len(names)
+        name = names[int(unclear.any(axis=1).argmax())]
         raise AmbiguousNumber(
-            f"Column {names[int(unclear.any(axis=1).argmax())]!r} holds {examples.iloc[0]!r}, where "
+            f"Column {name!r} holds {examples.iloc[0]!r}, where "
             "the separator could be for decimals or for thousands."
         )
 

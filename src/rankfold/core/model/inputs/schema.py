@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..cells import Array
 from . import lists, names, numerals, series
-from .categories import MOST_LABELS, OTHER, Tally, encode
+from .categories import MOST_LABELS, OTHER, LabelCounts, encode
 from .numerals import Notation, NumberReader
 from .roles import Reason, reason_by_type
 
@@ -67,15 +67,15 @@ class InputSchema:
             {n: c for n, c in others.items() if n not in named}, has_floats
         )
         reasons |= {name: Reason.OTHER_TYPE for name, length in lengths.items() if not length}
-        tallies = {
-            name: Tally.of(column, limit=tally_limit(name in named))
+        counts = {
+            name: LabelCounts.of(column, limit=label_limit(name in named))
             for name, column in others.items()
             if name in named or (name in reasons and reasons[name].may_be_category)
         }
-        reasons = reasons_after(reasons, tallies)
+        reasons = reasons_after(reasons, counts)
         levels = {
-            name: tally.levels
-            for name, tally in tallies.items()
+            name: each.levels
+            for name, each in counts.items()
             if name in named or reasons[name] is Reason.CATEGORY
         }
         ignored = {name: reasons[name] for name in found if name in reasons and name not in levels}
@@ -253,16 +253,18 @@ def with_entries(columns: Iterable[str], lengths: Mapping[str, int]) -> tuple[st
     )
 
 
-def tally_limit(is_named: bool) -> float:
+def label_limit(is_named: bool) -> float:
     """A column that the user calls a category is one, however many labels it has."""
     return np.inf if is_named else MOST_LABELS
 
 
-def reasons_after(reasons: Mapping[str, Reason], tallies: Mapping[str, Tally]) -> dict[str, Reason]:
+def reasons_after(
+    reasons: Mapping[str, Reason], counts: Mapping[str, LabelCounts]
+) -> dict[str, Reason]:
     """The reasons, once it is known how often the labels of the text columns repeat."""
     settled = dict(reasons)
-    for name in tallies.keys() & reasons.keys():
-        if tallies[name].is_category:
+    for name in counts.keys() & reasons.keys():
+        if counts[name].is_category:
             settled[name] = Reason.CATEGORY
         elif reasons[name] is Reason.CATEGORY:
             settled[name] = Reason.FREE_TEXT

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..cells import Array
 from . import series
-from .categories import Tally, encode
+from .categories import LabelCounts, encode
 from .schema import InputSchema, require_numbers
 from .traits import Storage
 
@@ -30,7 +30,7 @@ def classes_of(name: str, column: Any, inputs: InputSchema = _PLAIN) -> tuple[st
         few = len(found) <= _MOST_NUMBERED_CLASSES and counts.sum() >= 2 * len(found)
         if not (few and (found % 1 == 0).all()):
             return None
-    counted = Tally.of(column, inputs.gaps).counts
+    counted = LabelCounts.of(column, inputs.gaps).counts
     if counted is None or 2 * len(counted) > counted.total():
         raise ValueError(
             f"The target {name!r} holds text that seldom repeats, so it names no classes."
