@@ -147,7 +147,7 @@ class Form:
         return 2 * self.shape(row).count("n") >= max(1, self.usual)
 
     def is_typical(self, row: Row) -> bool:
-        if len(row) != self.width or not self.is_full(row) or self._is_foreign(row):
+        if len(row) != self.width or not self.is_full(row) or not self.is_data(row):
             return False
         measures = self.measures(row)
         wordy = measures.count("w") + measures.count("d") > measures.count("n")
@@ -221,12 +221,12 @@ class Form:
         if self.is_comment(row):
             return True
         first = next((column for column, cell in enumerate(row) if cell), 0)
-        return any(
-            self._is_foreign_label(row[at], at) for at in {first, self._key} if at < len(row)
-        )
+        return any(self._has_foreign_label(row, at) for at in {first, self._key} if at < len(row))
 
-    def _is_foreign_label(self, label: str, column: int) -> bool:
-        if kind_of(label, self.gaps) != "w" or self.words[column, label] > 1:
+    def _has_foreign_label(self, row: Row, column: int) -> bool:
+        label = row[column]
+        is_level = self.words[column, label] > 1  # Such as Total, beside Male and Female.
+        if kind_of(label, self.gaps) != "w" or (is_level and self.is_full(row)):
             return False
         usual = self.kinds[column : column + 1]
         # "Total cholesterol" may be one of the labels, but not one of the numbers.

@@ -160,9 +160,8 @@ class Dialect:
 
     def _is_one_record(self, record: bytes, width: int | None) -> bool:
         """Or else two stray quotes, such as ditto marks, have swallowed the lines between them."""
-        found, mark = self.width(record), self.delimiter.encode()
-        if width not in (None, found):
-            return False
+        mark, found = self.delimiter.encode(), self.width(record)
+        found = min(found, width or found)
         for cell in self._quoted.finditer(record):
             if count_lines(cell[0]) == 1:
                 continue
