@@ -45,7 +45,9 @@ def test_stata_labels_make_a_category_only_if_every_value_has_one(tmp_path):
 def test_spss_and_sas(tmp_path, monkeypatch):
     pyreadstat = pytest.importorskip("pyreadstat")
     labels = {"grade": {1: "low", 2: "high"}}
-    pyreadstat.write_sav(FRAME.assign(grade=GRADES), tmp_path / "t.sav", variable_value_labels=labels)
+    pyreadstat.write_sav(
+        FRAME.assign(grade=GRADES), tmp_path / "t.sav", variable_value_labels=labels
+    )
     pyreadstat.write_xport(FRAME, tmp_path / "t.xpt", file_format_version=5)
     assert_values(read(tmp_path / "t.sav"), ("grade",))
     assert_values(read(tmp_path / "t.xpt"))

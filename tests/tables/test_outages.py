@@ -43,7 +43,9 @@ class PlainHandler(BaseHTTPRequestHandler):
             self.send_header("Content-Length", str(2 * len(CSV)))
         self.end_headers()
         large = CSV + CSV.partition(b"\n")[2] * 3999
-        self.wfile.write({"t.parquet": FRAME.to_parquet, "large.csv": lambda: large}.get(name, lambda: CSV)())
+        self.wfile.write(
+            {"t.parquet": FRAME.to_parquet, "large.csv": lambda: large}.get(name, lambda: CSV)()
+        )
 
     def log_message(self, *_):
         pass

@@ -37,7 +37,10 @@ def assert_wide(table, values=VALUES):
 def test_bad_quality_and_missing_readings_are_gaps(read, good, bad):
     frame, expected = long().assign(Quality=good), VALUES.copy()
     frame.loc[4, "Quality"], expected[1, 1], expected[5, 0] = bad, np.nan, np.nan
-    table = read(frame.drop(15).sort_values("Value").sort_values("Tag", key=lambda x: x.str[-1]), chunk_mb=1e-3)
+    table = read(
+        frame.drop(15).sort_values("Value").sort_values("Tag", key=lambda x: x.str[-1]),
+        chunk_mb=1e-3,
+    )
     assert_wide(table, expected)
     assert "long format" in table.notes[0]
 

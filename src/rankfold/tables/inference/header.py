@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -23,8 +24,8 @@ _OPTIONAL = re.compile(r"(comment|note|remark)s?", re.IGNORECASE)
 """A last column that LabVIEW and others name, but leave off the rows that have none."""
 _APART = 3
 """A name that is a number lies this many of its column's ranges outside it; data hardly ever."""
-_FEW = 5
-"""Fewer rows show no range, and fewer numbers are too often in order by chance."""
+_FEW, _PLENTY = 5, 100
+"""Rows or columns: fewer show no range and are in order by chance, and more show nothing new."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,7 @@ def _named_rows(
     # A blank line, a title or a line of numbers parts the preamble from the header.
     breaks = [at for at in above if len({*rows[at], ""}) < 3 or form.is_full(rows[at])]
 
+    @cache
     def merit(span: range) -> tuple[int, ...]:
         joined = _joined([rows[at] for at in span], form)
         cells = [joined[column] for column in form.used]
@@ -158,8 +160,8 @@ def _could_name(row: Row, form: Form, is_nearest: bool) -> bool:
 def _is_header_of_numbers(rows: Sequence[Row], form: Form, has_rival: bool) -> bool:
     """Whether a row that looks like data holds names, such as years. That takes two signs."""
     first = _joined(rows[:1], form)
-    below = [row for row in rows[1:100] if len(row) == form.width and any(row)]
-    cells = [row[column] for row in (first, *below) for column in form.numeric]
+    below = [row for row in rows[1:_PLENTY] if len(row) == form.width and any(row)]
+    cells = [row[column] for row in (first, *below) for column in form.numeric[:_PLENTY]]
     values = numerals.parse(pd.Series(cells, dtype="str")).reshape(1 + len(below), -1)
     values = np.where(np.isfinite(values), values, np.nan)[:, np.isfinite(values[0])]
     own, body = values[0], values[1:][~np.isnan(values[1:]).all(axis=1)]

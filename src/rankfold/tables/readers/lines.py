@@ -22,6 +22,7 @@ _OTHER_SCRIPTS = ("cp1251", "cp949", "cp932", "gb18030", "big5")
 _ENCODING_SAMPLE = 2**20
 _DIALECT_LINES, _DIALECT_SAMPLE = 20, 4000
 """Lines and characters from which the delimiter is found. The library is slow on more."""
+_IN_CACHE = 2**18
 _NUMERAL = re.compile(rb"(?<![\w.])\d[\d.]*+(?!\w)")
 _SPLIT_NUMBERS = re.compile(r"(^|,)[-\d.]+([ ;\t|]+[-\d.]+)+(,|$)")
 """As in `1,5 2,5`, where the commas may well be inside the numbers."""
@@ -68,10 +69,15 @@ def blocks_of(file: File, encoding: str, size: int, skip: int = 0) -> Generator[
 
 
 def count_lines(block: bytes) -> int:
-    ends = block.count(b"\n")
-    if b"\r" in block:
-        ends += block.count(b"\r") - block.count(b"\r\n")
-    return ends + (block[-1:] not in b"\r\n")
+    """As `splitlines` would, but at the speed of memory."""
+    ends = 0
+    for start in range(0, len(block), _IN_CACHE):
+        codes = np.frombuffer(block, np.uint8)[start : start + _IN_CACHE + 1]
+        feeds = codes == ord("\n")
+        ends += np.count_nonzero(feeds[:_IN_CACHE])
+        if block.find(b"\r", start, start + _IN_CACHE) >= 0:
+            ends += np.count_nonzero((codes[:-1] == ord("\r")) & ~feeds[1:])
+    return int(ends) + (block[-1:] not in b"\n")
 
 
 def count_numbers(line: bytes) -> int:
@@ -154,7 +160,7 @@ class Dialect:
                 else:
                     strays.add(len(texts))
             texts.append(text)
-            starts.append(starts[-1] + count_lines(text))
+            starts.append(starts[-1] + len(text.splitlines()))
             offset += len(text)
         return Records(texts, starts, strays, block[offset:])
 
@@ -163,7 +169,7 @@ class Dialect:
         mark, found = self.delimiter.encode(), self.width(record)
         found = min(found, width or found)
         for cell in self._quoted.finditer(record):
-            if count_lines(cell[0]) == 1:
+            if len(cell[0].splitlines()) == 1:
                 continue
             fields = re.split(rb"\r\n|[\r\n%s]" % re.escape(mark), inside := cell[0][1:-1])
             has_number = any(re.fullmatch(rb' *"*[-+]?[\d.,]*\d"* *', each) for each in fields)

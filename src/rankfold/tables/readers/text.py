@@ -9,6 +9,7 @@ from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -18,7 +19,7 @@ from rankfold.core.model.inputs import numerals
 from rankfold.errors import DataError
 from rankfold.tables import limits
 from rankfold.tables.inference.extent import Extent, PassedOver
-from rankfold.tables.inference.form import Form, Row
+from rankfold.tables.inference.form import Form, Row, kind_of
 from rankfold.tables.inference.header import find_header
 from rankfold.tables.readers.lines import (
     Dialect,
@@ -188,30 +189,32 @@ class _Body:
         return len(block)
 
     def _table(self, block: bytes) -> pa.Table:
-        """The quick way, which holds if each line gives one row and none is blank or a header."""
-        dialect = self.parser.dialect
+        """The quick way: Arrow's word is taken, unless its rows show a sign of something odd."""
         try:
             table = self.parser.parse(block)
         except pa.ArrowInvalid:
             return self._look_into(block, final=False)
-        last = (
-            block[max(block.rfind(end, 0, -2) for end in (b"\n", b"\r")) + 1 :]
-            if dialect.is_quoted(block)
-            else None
-        )
-        spans_lines = last is not None and (
-            table.num_rows != count_lines(block) or dialect.is_open(last)
-        )
+        lines, quoted = count_lines(block), self.parser.dialect.is_quoted(block)
         header = dict(enumerate(self.extent.header[1 : table.num_columns], 1))
         if (
-            spans_lines
-            or _has_row(table, dict.fromkeys(range(table.num_columns), ""))
+            _has_row(table, dict.fromkeys(range(table.num_columns), ""))
             or (header and _has_row(table, header))
+            # After an empty line a section may start, but its names would not parse as numbers.
+            or (lines > table.num_rows and pa.float64() not in table.schema.types)
+            or (quoted and _ends_open(table, block))
+            or (quoted and lines > table.num_rows and self._may_hold_records(table))
         ):
             return self._look_into(block, final=False)
-        self.line += table.num_rows
+        self.line += lines
         self.rows += table.num_rows
         return table
+
+    def _may_hold_records(self, table: pa.Table) -> bool:
+        """Whether a cell of several lines has a delimiter that is not plainly one of prose."""
+        fields = rf"\x{{{ord(self.parser.dialect.delimiter):x}}}([^ ]| \PL| ?$)"
+        texts = (column for column in table.columns if column.type == pa.string())
+        cells = (each.filter(pc.match_substring_regex(each, r"[\r\n]")) for each in texts)
+        return any(pc.any(pc.match_substring_regex(each, fields)).as_py() for each in cells)
 
     def _look_into(self, block: bytes, final: bool) -> pa.Table:
         dialect, width = self.parser.dialect, len(self.parser.names)
@@ -299,7 +302,6 @@ class _Parser:
                 delimiter=self.dialect.delimiter,
                 quote_char=quoted and '"',
                 newlines_in_values=quoted,
-                ignore_empty_lines=False,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=kinds,
@@ -325,6 +327,12 @@ def _without_first_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_ltrim(column, " ") if column.type == pa.string() else column
 
 
+def _ends_open(table: pa.Table, block: bytes) -> bool:
+    """Arrow lets a quote in the last column run to the end of the block."""
+    last = table.columns[-1][-1].as_py() if table.num_rows else None
+    return isinstance(last, str) and last.endswith(("\n", "\r", chr(block[-1])))
+
+
 def _has_row(table: pa.Table, cells: dict[int, str]) -> bool:
     """Whether some row may have these cells in these columns. The first column mostly tells."""
     alike = np.ones(table.num_rows, bool)
@@ -334,9 +342,11 @@ def _has_row(table: pa.Table, cells: dict[int, str]) -> bool:
             alike &= np.asarray(pc.equal(pc.utf8_trim(column, _FILLER.decode()), cell))
         elif not cell:
             alike &= np.asarray(column.is_null())
+        elif kind_of(cell) != "n":
+            return False
         else:
-            number = numerals.parse(pa.array([cell]).to_pandas().astype("str"))[0]
-            alike &= np.asarray(pc.equal(column, number).fill_null(bool(np.isnan(number))))
+            number = numerals.parse(pd.Series([cell], dtype="str"))[0]
+            alike &= np.asarray(pc.equal(column, number).fill_null(False))
         if not alike.any():
             return False
     return True

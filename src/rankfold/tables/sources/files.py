@@ -2,6 +2,7 @@
 
 import bz2
 import errno
+import fnmatch
 import gzip
 import io
 import lzma
@@ -9,6 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -151,7 +153,7 @@ def unpacked(whole: File) -> tuple[list[File], list[str]]:
         members.sort(key=natural_order)
         if not any(map(is_table, members)):
             raise DataError("The archive holds no file with a table's extension, such as .csv.")
-    refuse_logged_tables(whole.name, members)
+    refuse_logged_tables(whole.name, members, partial(fnmatch.filter, members))
     tables = [replace(whole, member=member) for member in members if is_table(member)]
     return tables, [member for member in members if not is_table(member)]
 

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -38,12 +38,14 @@ _NO_TABLE = re.compile(
 )
 """Hidden files, Office's locks, Spark's unfinished parts, macOS's extras, and notes."""
 _DELTA_LOG = "_delta_log"
-_LOGGED_TABLES = {
-    "a Delta Lake": re.compile(rf"(^|/){_DELTA_LOG}/"),
-    "an Iceberg": re.compile(r"(^|/)metadata/[^/]*\.metadata\.json(\.gz)?$"),
-    "a Hudi": re.compile(r"(^|/)\.hoodie/"),
+_LOGS = {
+    f"{_DELTA_LOG}/*": "a Delta Lake",
+    "metadata/[v0-9]*.metadata.json*": "an Iceberg",
+    ".hoodie/*": "a Hudi",
 }
-"""Their folders keep deleted and superseded rows, and only a log says which files count."""
+"""Such tables keep deleted and superseded rows, and only a log says which files count."""
+_INNER = re.compile(r"data|.+=.*")
+"""The folders between such a table's own and its files."""
 _WILDCARD = re.compile(r"[*?[]")
 _CAUSE_LENGTH = 300
 """Characters of a library's complaint. Some go on to quote whole rows."""
@@ -150,13 +152,21 @@ def partitions_of(relative_path: str) -> tuple[tuple[str, str], ...]:
     return tuple((unquote(key), unquote(value)) for key, equals, value in pairs if key and equals)
 
 
-def refuse_logged_tables(source: str, paths: Iterable[str]) -> None:
-    for path in paths:
-        for kind, log in _LOGGED_TABLES.items():
-            if log.search(path):
+def refuse_logged_tables(
+    source: str, paths: Iterable[str], find: Callable[[str], Iterable[str]]
+) -> None:
+    """Whether any of these files is part of such a table. `find` gives a pattern's matches."""
+    folders = {PurePosixPath(path).parent for path in paths if path.endswith(".parquet")}
+    roots = {
+        next(each for each in (folder, *folder.parents) if not _INNER.fullmatch(each.name))
+        for folder in folders
+    }
+    for root in roots | {folder for folder in folders if folder.name == "data"}:
+        for log, kind in _LOGS.items():
+            if any(find(str(PurePosixPath(glob.escape(str(root)), log)))):
                 cure = (
                     "Name the table's own folder, unpacked, to read it through its log."
-                    if _DELTA_LOG in path
+                    if _DELTA_LOG in log
                     else "Export the table to Parquet, or pass it as a DataFrame."
                 )
                 raise ConfigError(
@@ -180,7 +190,7 @@ def _local(source: str) -> Listing:
     else:
         root, found = _glob(path)
     relative = {each: each.relative_to(root).as_posix() for each in found}
-    refuse_logged_tables(source, relative.values())
+    refuse_logged_tables(source, (each.absolute().as_posix() for each in found), glob.iglob)
     tables: dict[str, Location] = {}
     others = []
     for each in sorted(found, key=Path.is_symlink):
@@ -213,11 +223,6 @@ def _glob(pattern: Path) -> tuple[Path, list[Path]]:
     if "**" in pattern.parts and root.is_dir() and (loops := [*filter(Path.is_dir, _walk(root))]):
         raise ConfigError(f"{loops[0]} is a link to a folder above it, so ** would never end.")
     found = [Path(each) for each in glob.glob(str(pattern), recursive=True)]  # noqa: PTH207
-    folders = {folder for each in found for folder in each.absolute().parents}
-    logs = (f"{_DELTA_LOG}/*", "metadata/*.metadata.json*", ".hoodie/*")
-    refuse_logged_tables(
-        str(pattern), (str(path) for each in folders for log in logs for path in each.glob(log))
-    )
     return root, [each for each in found if not ("**" in pattern.parts and each.is_dir())]
 
 
@@ -232,18 +237,14 @@ def _remote(source: str) -> Listing:
     if not wildcard and system.info(path)["type"] != "directory":
         return Listing([whole])
     root = path[: wildcard.start()].rpartition("/")[0] if wildcard else path.rstrip("/")
-    relative = {each: each[len(root) :].lstrip("/") for each in system.find(root)}
+    found = system.glob(path, detail=True) if wildcard else system.find(root, detail=True)
+    relative = {
+        name: name[len(root) :].lstrip("/") for name in found if found[name]["type"] != "directory"
+    }
     if not wildcard and any(each.startswith(f"{_DELTA_LOG}/") for each in relative.values()):
         return Listing([replace(whole, is_delta=True)])
-    if wildcard:
-        pattern = re.compile(fsspec.utils.glob_translate(path))
-        chosen = [each for each in relative if pattern.match(each)]
-    else:
-        chosen = [each for each in relative if is_table(relative[each])]
-    folders = {str(folder) for each in chosen for folder in PurePosixPath(each).parents}
-    refuse_logged_tables(
-        source, (each for each in relative if str(PurePosixPath(each).parent.parent) in folders)
-    )
+    chosen = [each for each in relative if wildcard or is_table(relative[each])]
+    refuse_logged_tables(source, chosen, system.glob)
     # Listings drop the host and the credentials, so those are taken from the source again.
     start = source.rfind(path.lstrip("/"))
     if start < 0:
