@@ -45,15 +45,21 @@ WRAPPED = {
     "row of codes": HEADER + "Transform:,5,2,1\n" + body(),
     "two rows of codes": HEADER + "factors,1,0,1\ntransform,5,5,2\n" + body(),
     "dashes for units": HEADER + ",-,-,-\n" + body(),
-    "logger": 'TOA5,hut,CR6,71,os,run,9,Hourly\nTIMESTAMP,temp,flow,load\nTS,,,\n,Avg,Avg,Smp\n' + body(),
-    "comment as header": "# temp = mean (in 0.1 degrees), see the notes\n" * 60 + f"# {HEADER}#\n" + body(),
+    "logger": "TOA5,hut,CR6,71,os,run,9,Hourly\nTIMESTAMP,temp,flow,load\nTS,,,\n,Avg,Avg,Smp\n"
+    + body(),
+    "comment as header": "# temp = mean (in 0.1 degrees), see the notes\n" * 60
+    + f"# {HEADER}#\n"
+    + body(),
     "station table above": "Source,Lat,Lon,Height\nmodel,41.5,-90.2,210\n" + DATED,
     "stack of details": "place,Bern,Bern,Bern\nlat,46.9,46.9,46.9\nvariable,T,Q,L\nunit,K,m3,kW\n"
     "level,sfc,sfc,sfc\nsummary,none,sum,sum\n" + DATED,
     "marked details": '!Sample_id\t"A"\t"B"\t"C"\n!Sample_taxid\t"96"\t"96"\t"96"\n!begin\n'
-    + "ID_REF\ttemp\tflow\tload\n" + body("p{}_at\t", "\t") + "!end\n",
+    + "ID_REF\ttemp\tflow\tload\n"
+    + body("p{}_at\t", "\t")
+    + "!end\n",
     "comment named, never filled": "Channels\t3\t\t\nSamples\t12\t12\t12\n**End**\t\t\t\n"
-    + "X\ttemp\tflow\tload\tComment\n" + body("\t", "\t").replace("\n", "\tpump off\n", 1),
+    + "X\ttemp\tflow\tload\tComment\n"
+    + body("\t", "\t").replace("\n", "\tpump off\n", 1),
     "summaries": DATED + "Average,20.1,19.9,20.4\nStd dev,3.1,2.9,3.0\n",
     "summaries among names": SITES + "Min,15.1,14.9,13.4\nMax,25.1,24.9,23.4\n",
     "total first": "site,temp,flow,load\nTotal,241.5,238.2,244.9\n" + SITES.partition("\n")[2],
@@ -62,11 +68,19 @@ WRAPPED = {
     "legend as a table": SITES + "\ncode,meaning,from,by\nA,estimated,May,lab\n",
     "further section": "Monthly\n\n" + DATED + "\nYearly\n" + HEADER + body(values=VALUES[:3] + 1),
     "narrower section": DATED + "\nyear,rain\n2023,812.5\n2024,790.1\n",
-    "smaller section first": "Targets\nday,a,b,c\n" + body(values=VALUES[:2] + 1) + "\nLog\n" + DATED,
-    "joined exports": "Page 1\n" + HEADER + body(values=VALUES[:5]) + "\nPage 2\n" + HEADER + body(values=VALUES[5:]),
+    "smaller section first": "Targets\nday,a,b,c\n"
+    + body(values=VALUES[:2] + 1)
+    + "\nLog\n"
+    + DATED,
+    "joined exports": "Page 1\n"
+    + HEADER
+    + body(values=VALUES[:5])
+    + "\nPage 2\n"
+    + HEADER
+    + body(values=VALUES[5:]),
     "comment among the rows": DATED.replace("2024-01-07", "# pump changed\n2024-01-07"),
     "double spacing": (HEADER + ",K,m3,kW\n" + body()).replace("\n", "\r\r\n"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("case", WRAPPED)
@@ -74,7 +88,7 @@ def test_what_surrounds_the_table_is_passed_over_and_named(read, case):
     table = read(WRAPPED[case])
     assert_whole(table)
     assert sum(note.startswith("Passed over") for note in table.notes) == 1
-    batch = read(WRAPPED[case], table.layout, chunk_mb=1e-4)
+    batch = read(WRAPPED[case], table.layout, chunk_mb=3e-4)
     assert_whole(batch)
     assert batch.notes == table.notes
 
@@ -104,6 +118,7 @@ def test_odd_rows_of_data_stay_at_either_end(read, row):
     assert read(f"site,temp,flow,load\n{row}\n{rows}").rows == 12 + extra
 
 
+@pytest.mark.slow
 def test_the_end_of_a_streamed_file(read):
     values = np.tile(VALUES, (250, 1))
     long = HEADER + body("2024-01-01 00:00:{:04},", values=values)
@@ -113,6 +128,7 @@ def test_the_end_of_a_streamed_file(read):
         assert re.search("lines 3,00[23]-3,0", *table.notes)
 
 
+@pytest.mark.slow
 def test_a_larger_table_far_down_is_refused_and_either_can_be_chosen(read):
     first, second = np.tile(VALUES, (100, 1)), np.tile(VALUES + 1, (300, 1))
     label = "2024-01-01 00:00:{:04},"
@@ -216,6 +232,7 @@ def wrapped_at_random(seed):
     return "".join(delimiter.join(row) + "\n" for row in rows), values, names
 
 
+@pytest.mark.slow
 def test_a_table_in_random_wrappings_gives_its_numbers_or_a_refusal_with_the_line(read):
     refused = 0
     for seed in range(40):

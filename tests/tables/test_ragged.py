@@ -55,6 +55,7 @@ def test_a_ragged_line_is_refused_by_its_number(read):
     assert read(rows, last_line=32).rows == 30
 
 
+@pytest.mark.slow
 def test_a_ragged_line_reaches_the_quarantine(read, tmp_path):
     rows = lines(200)
     rows[30] = "30.5,1.25"
@@ -84,6 +85,7 @@ def damaged_at_random(seed):
     return ",".join(names), records
 
 
+@pytest.mark.slow
 def test_records_equal_rows_used_plus_rows_set_aside(read):
     for seed in range(40):
         header, records = damaged_at_random(seed)

@@ -218,7 +218,7 @@ def _find_delimiter(lines: Sequence[str]) -> str:
         return "".join(candidates) or ","
     import clevercsv
 
-    dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
+    dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=candidates)
     doubtful = all(map(_SPLIT_NUMBERS.search, lines))
     if dialect is None or (dialect.delimiter == "," and doubtful):
         raise DataError("What separates its fields is unclear. Set input.delimiter.")

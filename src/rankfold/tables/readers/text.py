@@ -372,23 +372,26 @@ def _transposed_grid(
         for at, row in enumerate(_Rows(records, dialect))
         if any(row) and skipped + records.lines[at] + 1 >= (settings.first_line or 0)
     ]
-    runs = [list(run) for _, run in groupby(lines, lambda each: len(each[1]))]
-    table = max(
-        runs,
-        key=lambda run: len(run) * len(run[0][1]) * (not run[0][1][0].startswith("!")),
-        default=[],
+    form = Form.of(
+        (row for _, row in lines[-sample_rows(cells // max(1, len(lines))) :]),
+        settings.missing_values,
     )
-    form = Form.of((row for _, row in table[-20:]), settings.missing_values)
+    runs = [list(run) for _, run in groupby(lines, lambda each: len(each[1]))]
+    fitting = [at for at, run in enumerate(runs) if len(run[0][1]) == form.width]
+    chosen = max(
+        fitting, key=lambda at: sum(not form.is_comment(row) for _, row in runs[at]), default=0
+    )
+    table = runs.pop(chosen) if runs else []
+    if chosen and len(runs[chosen - 1][-1][1]) == form.width - 1 > 1:
+        line, row = runs[chosen - 1].pop()
+        table.insert(0, (line, ["", *row]))  # R writes no name above its row names.
     passed = PassedOver()
-    for line, row in [each for run in runs if run is not table for each in run]:
-        if len(row) == form.width - 1 and lines.index(table[0]) == lines.index((line, row)) + 1:
-            table.insert(0, (line, ["", *row]))  # R writes no name above its row names.
-        elif len(row) > 2 and form.is_data(row):
+    for line, row in chain.from_iterable(runs):
+        if len(row) > 2 and form.is_data(row):
             raise DataError(
                 f"Line {line:,} has numbers, but is not among the lines of {form.width:,} fields. "
                 "The file may be cut short. If it is not, set input.skip_rows or input.last_line."
             )
-        else:
-            passed.add(line, row)
+        passed.add(line, row)
     leftovers.passed_over += passed.sentences(name, further=False)
     return [row for _, row in table]
