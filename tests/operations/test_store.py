@@ -120,7 +120,9 @@ def test_a_command_that_fails_late_changed_nothing_or_says_what(rankfold, projec
 
     with monkeypatch.context() as patch:
         patch.setattr(client(), "set_terminated", lambda _, failure=None: failure or full())
-        assert "rankfold/3, and made that the champion." in rankfold(*train, status=1).err
+        assert "rankfold/3, and made rankfold/3 the champion." in rankfold(*train, status=1).err
+        patch.setattr(client(), "set_registered_model_tag", full)
+        assert "it made rankfold/1 the champion." in rankfold("rollback", status=1).err
         assert "it wrote scored.csv." in rankfold(*score, status=1).err
 
 

@@ -47,9 +47,9 @@ def promote(arguments: Namespace) -> None:
     reference = _reference(settings)
     if not _is_named(arguments) or settings.model == settings.reference.name:
         reference = Reference(reference.name, CHALLENGER)
-    with exclusively(reference.name):
+    with exclusively(reference.name), runs.owning_up([]) as changes:
         version = versions.resolve(reference)
-        before = champions.promote(version, arguments.reason)
+        before = champions.promote(version, arguments.reason, changes=changes)
     tell(f"{version} is the champion" + (f", in place of {before}." if before else "."))
     if before:
         tell(f"Retrain what depends on its features. To undo: rankfold rollback {version.name}")
@@ -57,8 +57,8 @@ def promote(arguments: Namespace) -> None:
 
 def rollback(arguments: Namespace) -> None:
     name = _reference(arguments.settings).name
-    with exclusively(name):
-        before, now = champions.roll_back(name, arguments.reason)
+    with exclusively(name), runs.owning_up([]) as changes:
+        before, now = champions.roll_back(name, arguments.reason, changes)
     tell(f"{now} is the champion again" + (f", in place of {before}." if before else "."))
 
 

@@ -68,14 +68,16 @@ def promote(
 
 
 @store_errors()
-def roll_back(name: str, reason: str) -> tuple[Version | None, Version]:
+def roll_back(
+    name: str, reason: str, changes: list[str] | None = None
+) -> tuple[Version | None, Version]:
     """Return to the latest earlier champion that still exists. Gives the old one and the new."""
     current = find(Reference(name))
     line = _predecessors(name, current)
     while line:
         if previous := _usable(Reference(name, version=line.pop())):
             other = f"version {current.number}" if current else "a deleted version"
-            _make_champion(previous, line, f"Restored in place of {other}: {reason}")
+            _make_champion(previous, line, f"Restored in place of {other}: {reason}", changes)
             if current:
                 record(current, f"Rolled back: {reason}")
             return current, previous
@@ -125,7 +127,7 @@ def _make_champion(
     name = version.name
     client().set_registered_model_alias(name, CHAMPION, str(version.number))
     if changes is not None:
-        changes.append("made that the champion")
+        changes.append(f"made {version} the champion")
     line = [*(number for number in earlier if number != version.number), version.number]
     client().set_registered_model_tag(name, _LINE, ",".join(map(str, line[-_REMEMBERED:])))
     record(version, event)

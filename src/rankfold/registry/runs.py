@@ -95,6 +95,17 @@ class Run:
 
 
 @contextmanager
+def owning_up(changes: list[str]) -> Iterator[list[str]]:
+    """A failure in this block tells of the changes that were made before it."""
+    try:
+        yield changes
+    except BaseException as error:
+        if changes:
+            error.add_note(f"Before it stopped, it {', and '.join(changes)}.")
+        raise
+
+
+@contextmanager
 def start_run(model: str, kind: str, claim: Claim, tags: Mapping[str, str]) -> Iterator[Run]:
     """A run in the model's experiment. It is marked finished only if the block ends well."""
     with store_errors():
@@ -102,12 +113,11 @@ def start_run(model: str, kind: str, claim: Claim, tags: Mapping[str, str]) -> I
         info = client().create_run(_experiment(model), tags=all_tags, run_name=kind).info
     run = Run(info.run_id, info.artifact_uri, claim.scratch)
     try:
-        yield run
-        with store_errors():
-            client().set_terminated(run.id)
+        with owning_up(run.changes):
+            yield run
+            with store_errors():
+                client().set_terminated(run.id)
     except BaseException as error:
-        if run.changes:
-            error.add_note(f"Before it stopped, it {', and '.join(run.changes)}.")
         # If the store is what failed, the next run closes this record.
         with suppress(StoreError), store_errors():
             if isinstance(error, RankfoldError):
