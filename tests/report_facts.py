@@ -1,20 +1,23 @@
-"""The facts of a run, made with the numerical core alone."""
+"""The facts of a run, made without Prefect, MLflow or Great Expectations."""
 
 from functools import reduce
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 
+from rankfold.config.input import InputSettings
 from rankfold.core.fit.options import FitOptions
-from rankfold.core.model.inputs import InputSchema
 from rankfold.core.monitoring.drift import assess
+from rankfold.core.monitoring.trace import Trace
 from rankfold.core.stability.bootstrap import bootstrap
 from rankfold.core.stability.promotion import Decision
 from rankfold.core.stats.chunks import Chunk
 from rankfold.core.stats.sampling import draw
 from rankfold.core.training import choose_k, fit_model, summarize
-from rankfold.engines import ArrayTable, Threads
-from rankfold.report import Origin, Scoring, Trace, Training
+from rankfold.report import ScoringFacts, TrainingFacts
+from rankfold.tables import open_table
+from rankfold.tables.sources.frames import Frame
+from rankfold.validation import Checked, Result
 
 
 def planted(rows, columns, rank=3, seed=0):
@@ -24,25 +27,23 @@ def planted(rows, columns, rank=3, seed=0):
     return rng.normal(size=(rows, rank)) @ mixing + 0.3 * rng.normal(size=(rows, columns))
 
 
-def origin_of(values, carried=None, name="table.csv", **more):
-    carried = {key: pa.array(cells) for key, cells in (carried or {}).items()}
-    return Origin(
-        name,
-        values.shape[0],
-        carried=list(carried),
-        column=lambda key, positions: carried[key].take(positions),
-        **more,
-    )
+def checked_of(values, names=None, carried=None, layout=None, **settings):
+    """`values` is an array, a frame or a path."""
+    if isinstance(values, np.ndarray):
+        names = names or (layout and layout.features) or [f"x{at}" for at in range(values.shape[1])]
+        values = pd.DataFrame(values, columns=names).assign(**carried or {})
+        settings["keep"] = tuple(carried or ())
+    source = Frame(values) if isinstance(values, pd.DataFrame) else str(values)
+    dataset = open_table(source, InputSettings(**settings), layout=layout)
+    return Checked(dataset, None, Result(dataset.rows, ()))
 
 
-def training_of(values, names=None, carried=None, **options):
-    names = names or [f"x{index}" for index in range(values.shape[1])]
-    options = FitOptions(**options)
-    statistics = summarize(ArrayTable(values, Threads()), InputSchema(tuple(names)), options)
+def training_of(values, names=None, carried=None, settings=None, **options):
+    checked, options = checked_of(values, names, carried, **settings or {}), FitOptions(**options)
+    statistics = summarize(checked.dataset.numbers, checked.dataset.inputs, options)
     fit = fit_model(statistics, *choose_k(statistics, options), options)
-    stability, decision = bootstrap(fit, statistics.sample), Decision(True, "there was no champion")
-    origin = origin_of(values, carried)
-    return Training("plant", 1, origin, fit, statistics.sample, stability, decision)
+    stability, decision = bootstrap(fit, statistics.sample), Decision(True, "it is the first")
+    return TrainingFacts("plant", 1, checked, fit, statistics.sample, stability, decision)
 
 
 def trace_of(model, values, chunk_rows=50_000):
@@ -56,8 +57,8 @@ def trace_of(model, values, chunk_rows=50_000):
 
 def scoring_of(training, values, carried=None):
     fit = training.fit
-    trace = trace_of(fit.model, values)
-    drift = assess(
-        fit.model, fit.calibration.baseline, draw(ArrayTable(values, Threads())), trace.alarms
-    )
-    return Scoring("plant", 1, origin_of(values, carried), "monday", fit.model, trace, drift, 0.01)
+    checked = checked_of(values, None, carried, training.checked.dataset.layout)
+    table = checked.dataset.numbers
+    trace = trace_of(fit.model, table.resident)
+    drift = assess(fit.model, fit.calibration.baseline, draw(table), trace.alarms)
+    return ScoringFacts("plant", 1, checked, "monday", fit.model, trace, drift, 0.01)

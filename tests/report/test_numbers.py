@@ -5,17 +5,21 @@ import pytest
 from rankfold.report import carried, write_training
 from rankfold.report.columns import spectrum_of, strongest
 from rankfold.report.figures import chart, loadings, selection
-from report_facts import origin_of, planted, training_of
+from report_facts import checked_of, planted, training_of
 
 ROWS = np.arange(60)
 
 
+def table_with(columns):
+    return checked_of(planted(60, 2), carried=columns).dataset
+
+
 def colouring(**columns):
-    return carried.colouring(origin_of(ROWS, columns), ROWS)
+    return carried.colouring(table_with(columns), ROWS)
 
 
 def timeline(cells):
-    return carried.timeline(origin_of(ROWS, {"when": cells}), ROWS)
+    return carried.timeline(table_with({"when": cells}), ROWS)
 
 
 def spectra(rows=80, columns=60):
@@ -79,7 +83,7 @@ def test_rows_are_coloured_by_a_class_or_a_measure_and_never_by_an_identifier():
     assert colouring(name=names, account=ROWS * 37 % 61 + 1000).column == "row number"
     assert colouring(name=names, day=days).column == "day"
     assert colouring(day=days, octane=[str(80 + at % 17 / 2) for at in ROWS]).values[1] == 80.5
-    groups = colouring(name=names, grade=[10, 9, None] * 20)
+    groups = colouring(name=names, grade=pd.array([10, 9, None] * 20))
     assert {name: rows.sum() for name, rows in groups.members.items()} == {
         "9": 20,
         "10": 20,
@@ -103,7 +107,7 @@ def test_time_is_the_axis_only_where_it_is_unambiguous_and_in_order():
 
 
 def test_labels_follow_the_order_of_the_rows_asked_for():
-    origin = origin_of(ROWS, {"lot": [f"lot {at}" for at in ROWS]})
+    origin = table_with({"lot": [f"lot {at}" for at in ROWS]})
     assert carried.labels(origin, np.array([7, 50, 2])) == {"lot": ["lot 7", "lot 50", "lot 2"]}
 
 

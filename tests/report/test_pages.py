@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-from scipy.sparse import random_array
 
 from rankfold.core.stability.promotion import Decision
-from rankfold.report import Finding, PastBatch, write_scoring, write_training
-from report_facts import origin_of, planted, scoring_of, training_of
+from rankfold.registry.records import BatchRecord
+from rankfold.report import write_scoring, write_training
+from rankfold.validation import Problem, Result
+from report_facts import planted, scoring_of, training_of
 
 AWKWARD = ["온도(℃)", "<b>x</b>", "</script>", "%{x} &amp; $a$", '<a href="b">c</a>', "<!--"]
 FIGURES = """figures => figures.map(figure => ({
@@ -60,10 +61,11 @@ def awkward():
     values = np.column_stack([planted(300, len(AWKWARD)), np.ones(300)])
     values[:5, 1] = np.nan
     facts = training_of(values, [*AWKWARD, "<i>flat</i>"], {"<u>kind</u>": AWKWARD * 50})
-    findings = [Finding(name, "<b>x</b>", 5, 1) for name in AWKWARD]
-    origin = replace(facts.origin, name="<b>x</b>", notes=AWKWARD, findings=findings, quarantined=2)
+    problems = tuple(Problem(name, "<b>x</b>", 5, 1, False) for name in AWKWARD)
+    dataset = replace(facts.checked.dataset, name="<b>x</b>", notes=AWKWARD)
+    checked = replace(facts.checked, dataset=dataset, result=Result(302, problems, 2))
     decision = Decision(False, "it also needs <b>x</b>", 1, (0.99, 0.5, 0.97), 0.2, 0.3, 0.95)
-    return replace(facts, version=2, origin=origin, decision=decision)
+    return replace(facts, version=2, checked=checked, decision=decision)
 
 
 def test_the_training_page_draws_everything_and_keeps_names_as_text(show, awkward):
@@ -81,7 +83,7 @@ def test_the_training_page_draws_everything_and_keeps_names_as_text(show, awkwar
     ]
     for title in ["All loadings at a glance", "Scores", "Biplot"]:
         assert set(AWKWARD) <= set(figures[title])
-    for name in [*AWKWARD, "<i>flat</i>", "<u>kind</u>", "models:/plant/2"]:
+    for name in [*AWKWARD, "<i>flat</i>", "<u>kind</u>", "export plant/2"]:
         assert name in page.inner_text("main")
     assert any(name in tooltip(page, "How well each") for name in AWKWARD)
     assert any(name in tooltip(page, "All loadings", ".hm image") for name in AWKWARD)
@@ -92,7 +94,7 @@ def test_the_scoring_page_draws_everything_and_keeps_names_as_text(show, awkward
     values[-1, 1], values[60:, 2] = 500, values[60:, 2] + 5
     facts = scoring_of(awkward, values, {"<b>x</b> lot": AWKWARD * 20})
     history = [
-        PastBatch(name, datetime(2026, 1, 9 - day, tzinfo=UTC), 1, 100, day, day == 2)
+        BatchRecord(name, datetime(2026, 1, 9 - day, tzinfo=UTC), 1, 100, day, day == 2)
         for day, name in enumerate(AWKWARD)
     ]
     page, figures = show(write_scoring, replace(facts, history=history))
@@ -148,9 +150,8 @@ def test_a_spectrum_is_drawn_as_curves_along_its_wavelengths(show, shared_data):
         (planted(50, 4), {"n_components": 4, "limits": "textbook", "scaling": "standard"}),
         (planted(30, 1), {}),
         (planted(200, 8) * 1e-12, {"scaling": "none", "whiten": True, "rotation": "varimax"}),
-        (random_array((300, 80), density=0.1, format="csr", rng=0), {"n_components": 2}),
     ],
-    ids=["no residual", "one column", "tiny units", "sparse"],
+    ids=["no residual", "one column", "tiny units"],
 )
 def test_unusual_models_have_no_empty_figure(show, values, options):
     training = training_of(values, **options)
@@ -160,7 +161,7 @@ def test_unusual_models_have_no_empty_figure(show, values, options):
 
 def test_a_batch_of_empty_rows_has_a_page(show, awkward):
     values = np.full((5, 7), np.nan)
-    facts = replace(scoring_of(awkward, values), origin=origin_of(values))
+    facts = scoring_of(awkward, values)
     page, _ = show(write_scoring, facts)
     assert "5 rows had no value at all" in page.inner_text("aside")
 

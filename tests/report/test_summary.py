@@ -75,7 +75,8 @@ def test_a_page_embeds_no_identifier_and_does_not_grow_with_the_rows(tmp_path):
 
 def test_a_file_name_that_is_not_unicode_costs_no_report(tmp_path):
     facts = training_of(planted(100, 4))
-    facts = replace(facts, origin=replace(facts.origin, name="caf\udce9.csv"))
+    dataset = replace(facts.checked.dataset, name="caf\udce9.csv")
+    facts = replace(facts, checked=replace(facts.checked, dataset=dataset))
     write_training(facts, tmp_path / "report.html")
     assert "caf?.csv" in (tmp_path / "report.html").read_text("utf-8")
 

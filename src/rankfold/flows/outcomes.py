@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from rankfold.registry.versions import Version
-from rankfold.report import Scoring, Training
+from rankfold.report import ScoringFacts, TrainingFacts
 from rankfold.report.summary import by_reason, kept_share
-from rankfold.tasks.publish import Published
+from rankfold.tasks.pages import Published
 from rankfold.validation import Checked
 from rankfold.wording import counted, listed
 
@@ -31,17 +31,9 @@ class Trained:
     summary: str
 
     @classmethod
-    def of(cls, facts: Training, published: Published, checked: Checked) -> Self:
+    def of(cls, facts: TrainingFacts, published: Published, checked: Checked) -> Self:
         fit, decision = facts.fit, facts.decision
         features = tuple(name for name in fit.model.columns if name not in fit.left_out)
-        lines = [
-            published.summary.text(),
-            *checked.dataset.advice,
-            *_roles(features, facts.origin.reasons),
-            f"Report: {published.page}",
-        ]
-        if not decision.promoted:
-            lines.append(f"To use it all the same: rankfold promote {facts.name}/{facts.version}")
         return cls(
             model=facts.name,
             version=facts.version,
@@ -50,14 +42,14 @@ class Trained:
             agreement=tuple(decision.agreement),
             rows=fit.rows,
             features=features,
-            not_features={**facts.origin.reasons, **fit.left_out},
+            not_features={**checked.dataset.reasons, **fit.left_out},
             likely_labels=checked.dataset.likely_labels,
             n_components=fit.model.n_components,
             reason=fit.selection.reason,
             explained_variance=kept_share(fit),
             run_id=published.run_id,
             report=str(published.page),
-            summary="\n".join(lines),
+            summary=f"{published.summary.text()}\nReport: {published.page}",
         )
 
 
@@ -79,25 +71,24 @@ class ScoredBatch:
 
     @classmethod
     def of(
-        cls, facts: Scoring, published: Published, checked: Checked, output: str, delivered: str
+        cls,
+        facts: ScoringFacts,
+        published: Published,
+        checked: Checked,
+        output: str,
+        delivered: str,
     ) -> Self:
-        dead = checked.result.dead_sensors
-        lines = [
-            published.summary.text(),
-            *([f"Scored without {listed(dead)}, which gave no numbers."] if dead else []),
-            f"Output: {delivered}",
-            f"Report: {published.page}",
-        ]
+        lines = [published.summary.text(), f"Output: {delivered}", f"Report: {published.page}"]
         return cls(
             model=facts.name,
             version=facts.version,
             batch=facts.batch,
-            rows=facts.origin.rows,
-            quarantined=facts.origin.quarantined,
+            rows=checked.dataset.rows,
+            quarantined=checked.result.quarantined,
             alarms=facts.trace.alarms,
             drift=bool(facts.drift.drifted),
             drifted_columns=tuple(entry.column for entry in facts.drift.columns),
-            dead_sensors=dead,
+            dead_sensors=checked.result.dead_sensors,
             output=output,
             run_id=published.run_id,
             report=str(published.page),

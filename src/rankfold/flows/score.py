@@ -11,7 +11,8 @@ from rankfold.flows.recovery import recorded
 from rankfold.tables.sinks.destinations import check_destinations, destination_of
 from rankfold.tables.sinks.staging import BatchLabel, staged
 from rankfold.tasks.data import read, validate
-from rankfold.tasks.publish import deliver, log_scoring, report_scoring
+from rankfold.tasks.pages import report_scoring
+from rankfold.tasks.publish import deliver, log_scoring
 from rankfold.tasks.score import announce_drift, assess_drift, load_version, transform_and_write
 
 

@@ -11,13 +11,13 @@ from rankfold.registry.records import recipe_of, trained_already
 from rankfold.registry.store import exclusively
 from rankfold.tables.sinks.destinations import check_destinations
 from rankfold.tasks.data import read, validate
+from rankfold.tasks.pages import report_training
 from rankfold.tasks.publish import (
     align,
     decide,
     log_rows,
     log_training,
     register,
-    report_training,
     set_alias,
 )
 from rankfold.tasks.step import say

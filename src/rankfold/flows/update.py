@@ -10,6 +10,7 @@ from rankfold.flows.recovery import recorded
 from rankfold.registry.store import exclusively
 from rankfold.tables.sinks.destinations import check_destinations
 from rankfold.tasks.data import read, validate
+from rankfold.tasks.pages import report_training
 from rankfold.tasks.publish import (
     align,
     decide,
@@ -18,7 +19,6 @@ from rankfold.tasks.publish import (
     log_training,
     only_new_rows,
     register,
-    report_training,
     set_alias,
 )
 from rankfold.tasks.train import add_rows, draw_sample

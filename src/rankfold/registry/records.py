@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,12 +14,35 @@ from rankfold.core.monitoring.drift import Drift
 from rankfold.core.stability.bootstrap import Stability
 from rankfold.core.training import Fit
 from rankfold.registry.features import log_features
-from rankfold.registry.runs import Run, finished_runs, search_key
+from rankfold.registry.runs import Run, RunRecord, finished_runs, search_key
 from rankfold.registry.versions import Version, versions
 from rankfold.tables import Dataset, write_table
 
 _CURVE_POINTS = 200
 """Each point is a row in MLflow's database. The whole curves are in `tables/`."""
+
+
+@dataclass(frozen=True)
+class BatchRecord:
+    """A scoring as the store remembers it."""
+
+    batch: str
+    when: datetime
+    version: int
+    rows: int
+    alarms: int
+    drifted: bool
+
+    @classmethod
+    def of(cls, run: RunRecord) -> Self:
+        return cls(
+            run.tags["batch"],
+            run.started,
+            int(run.tags["version"]),
+            int(run.metrics["rows"]),
+            int(run.metrics["alarms"]),
+            bool(run.metrics["drift"]),
+        )
 
 
 def recipe_of(fingerprint: str, settings: Settings) -> str:

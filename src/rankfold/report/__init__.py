@@ -5,19 +5,16 @@ the numbers and the words.
 """
 
 from rankfold.core.monitoring.trace import Trace
-from rankfold.report.facts import Finding, Origin, PastBatch, Scoring, Training
+from rankfold.report.facts import ScoringFacts, TrainingFacts
 from rankfold.report.page import write_scoring, write_training
 from rankfold.report.plots import write_plots
 from rankfold.report.summary import Summary, summarise_scoring, summarise_training
 
 __all__ = [
-    "Finding",
-    "Origin",
-    "PastBatch",
-    "Scoring",
+    "ScoringFacts",
     "Summary",
     "Trace",
-    "Training",
+    "TrainingFacts",
     "summarise_scoring",
     "summarise_training",
     "write_plots",

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from rankfold.core.model.cells import Array
-from rankfold.report.facts import Origin
+from rankfold.core.model.inputs.roles import Reason
+from rankfold.tables import Dataset
 
 MOST_GROUPS = 8
 _CANDIDATES = 4
@@ -32,10 +33,10 @@ class Gradient:
     """Numbers or datetimes."""
 
 
-def colouring(origin: Origin, positions: Array) -> Groups | Gradient:
+def colouring(dataset: Dataset, positions: Array) -> Groups | Gradient:
     """By the first column that sorts or grades the rows. Names and free text do neither."""
     by_time = None
-    for name, cells in _candidates(origin, positions):
+    for name, cells in _candidates(dataset, positions):
         levels = cells.nunique()
         if levels < 2:
             continue
@@ -50,9 +51,9 @@ def colouring(origin: Origin, positions: Array) -> Groups | Gradient:
     return by_time or Gradient("row number", positions + 1.0)
 
 
-def timeline(origin: Origin, positions: Array) -> Gradient | None:
+def timeline(dataset: Dataset, positions: Array) -> Gradient | None:
     """The rows' times, if a column has them and the rows are in that order, up or down."""
-    for name, cells in _candidates(origin, positions):
+    for name, cells in _candidates(dataset, positions):
         times = _times(cells)
         if times is not None and times[0] != times[-1]:
             index = pd.Index(times)
@@ -61,21 +62,23 @@ def timeline(origin: Origin, positions: Array) -> Gradient | None:
     return None
 
 
-def labels(origin: Origin, positions: Array) -> dict[str, list[str]]:
+def labels(dataset: Dataset, positions: Array) -> dict[str, list[str]]:
     """The first carried cells of these rows, by which a reader can find them."""
     order = np.argsort(positions)
     return {
         name: _texts(cells).iloc[np.argsort(order)].tolist()
-        for name, cells in _candidates(origin, positions[order], _LABEL_COLUMNS)
+        for name, cells in _candidates(dataset, positions[order], _LABEL_COLUMNS)
     }
 
 
 def _candidates(
-    origin: Origin, positions: Array, most: int = _CANDIDATES
+    dataset: Dataset, positions: Array, most: int = _CANDIDATES
 ) -> Iterator[tuple[str, Any]]:
-    if origin.column and len(positions):
-        for name in origin.carried[:most]:
-            cells = origin.column(name, positions)
+    # A column that the user chose to keep is likely a label, and the best one to colour by.
+    carried = sorted(dataset.carried, key=lambda name: dataset.reasons[name] is not Reason.KEPT)
+    if len(positions):
+        for name in carried[:most]:
+            cells = dataset.column(name, positions)
             if not cells.type.num_fields:  # lists and structs label nothing
                 yield name, pd.Series(cells.to_pylist(), dtype=object)
 

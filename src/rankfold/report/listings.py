@@ -1,13 +1,17 @@
 """The rows of the pages' tables."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rankfold.core.training import Fit
 from rankfold.report import carried
 from rankfold.report.columns import largest, names_of
-from rankfold.report.facts import PastBatch, Scoring, Training
+from rankfold.report.facts import ScoringFacts, TrainingFacts
+
+if TYPE_CHECKING:
+    from rankfold.registry.records import BatchRecord
 
 _COMPONENTS = 12
 _TOP_COLUMNS = 3
@@ -48,7 +52,7 @@ class WorstRow:
     causes: list[Cause]
 
 
-def components(facts: Training) -> list[Component]:
+def components(facts: TrainingFacts) -> list[Component]:
     model, total, stability = facts.fit.model, facts.fit.total_variance, facts.stability
     return [
         Component(
@@ -75,9 +79,9 @@ def treated(fit: Fit) -> list[Treated]:
     ]
 
 
-def worst_rows(facts: Scoring) -> list[WorstRow]:
+def worst_rows(facts: ScoringFacts) -> list[WorstRow]:
     model, rows = facts.model, facts.trace.worst()
-    labels = carried.labels(facts.origin, rows.positions)
+    labels = carried.labels(facts.checked.dataset, rows.positions)
     return [
         WorstRow(
             int(position) + 1,
@@ -95,6 +99,6 @@ def worst_rows(facts: Scoring) -> list[WorstRow]:
     ]
 
 
-def earlier_batches(facts: Scoring) -> list[PastBatch]:
+def earlier_batches(facts: ScoringFacts) -> list["BatchRecord"]:
     """Oldest first."""
     return sorted(facts.history, key=lambda batch: batch.when)[-_BATCHES:]

@@ -12,12 +12,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from rankfold import wording
 from rankfold.report import listings, summary
 from rankfold.report.columns import spectrum_of
-from rankfold.report.facts import Scoring, Training
+from rankfold.report.facts import ScoringFacts, TrainingFacts
 from rankfold.report.figures import batch, chart, control, loadings, scores, selection
 from rankfold.report.points import points_of
 
 
-def write_training(facts: Training, path: Path) -> None:
+def write_training(facts: TrainingFacts, path: Path) -> None:
     fit = facts.fit
     spectrum, points = spectrum_of(fit.model), points_of(facts)
     _write_page(
@@ -37,13 +37,13 @@ def write_training(facts: Training, path: Path) -> None:
         scores=scores.scores(fit, points),
         biplot=scores.biplot(fit, points),
         outliers=scores.outliers(fit, points),
-        not_used=summary.by_reason({**facts.origin.reasons, **fit.left_out}),
+        not_used=summary.by_reason({**facts.checked.dataset.reasons, **fit.left_out}),
         treated=listings.treated(fit),
         agreement=loadings.agreement(facts),
     )
 
 
-def write_scoring(facts: Scoring, path: Path) -> None:
+def write_scoring(facts: ScoringFacts, path: Path) -> None:
     earlier = listings.earlier_batches(facts)
     _write_page(
         "scoring.html",

@@ -8,7 +8,7 @@ from rankfold.core.model.cells import Array, stored_cells
 from rankfold.core.model.monitor import Diagnosis
 from rankfold.core.stats.sampling import spread_positions
 from rankfold.report.carried import Gradient, Groups, colouring
-from rankfold.report.facts import Training
+from rankfold.report.facts import TrainingFacts
 
 _ROWS = (100, 2_000)
 _CELLS = 2_000_000
@@ -22,7 +22,7 @@ class Points:
     colouring: Groups | Gradient
 
 
-def points_of(facts: Training) -> Points:
+def points_of(facts: TrainingFacts) -> Points:
     sample, drawn = facts.sample, len(facts.sample.positions)
     affordable = _CELLS * drawn // max(stored_cells(sample.values), 1)
     chosen = spread_positions(drawn, min(drawn, int(np.clip(affordable, *_ROWS))))
@@ -32,5 +32,5 @@ def points_of(facts: Training) -> Points:
         positions,
         facts.fit.model.transform(sample.values[chosen]),
         scored,
-        colouring(facts.origin, positions),
+        colouring(facts.checked.dataset, positions),
     )

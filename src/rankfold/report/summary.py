@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from rankfold.core.model.cells import Array
 from rankfold.core.training import Fit
 from rankfold.report.columns import largest
-from rankfold.report.facts import Origin, Scoring, Training
+from rankfold.report.facts import ScoringFacts, TrainingFacts
+from rankfold.validation import Result
 from rankfold.wording import counted, listed, number, percent
 
 _FINDINGS_SHOWN = 3
@@ -31,7 +32,7 @@ class Summary:
         return "\n\n".join(blocks) + "\n"
 
 
-def summarise_training(facts: Training) -> Summary:
+def summarise_training(facts: TrainingFacts) -> Summary:
     fit, model, decision = facts.fit, facts.fit.model, facts.decision
     columns, k = int(model.used.sum()), model.n_components
     role = "is the champion" if decision.promoted else "waits as challenger"
@@ -42,13 +43,20 @@ def summarise_training(facts: Training) -> Summary:
             f"of {counted(fit.rows, 'row')}.",
             f"Why {fit.selection.reason}",
             f"{facts.name}/{facts.version} {role}: {decision.reason}.",
+            *[f"To use it all the same: rankfold promote {facts.name}/{facts.version}"]
+            * (not decision.promoted),
         ),
-        (*_doubts(facts), *_treatment(fit), *_findings(facts.origin)),
+        (
+            *facts.checked.dataset.advice,
+            *_doubts(facts),
+            *_treatment(fit),
+            *_findings(facts.checked.result),
+        ),
     )
 
 
-def summarise_scoring(facts: Scoring) -> Summary:
-    trace, drift, rows = facts.trace, facts.drift, facts.origin.rows
+def summarise_scoring(facts: ScoringFacts) -> Summary:
+    trace, drift, rows = facts.trace, facts.drift, facts.checked.dataset.rows
     lines = [
         f"{facts.name}/{facts.version} raised {counted(trace.alarms, 'alarm')} on "
         f"{counted(rows, 'row')} of {facts.batch}. That is {percent(trace.alarms / rows)}, where "
@@ -71,8 +79,10 @@ def summarise_scoring(facts: Scoring) -> Summary:
         attention.append(f"Columns responsible: {listed([e.column for e in drift.columns])}.")
     if empty := rows - int(trace.span_rows.sum()):
         attention.append(f"{counted(empty, 'row')} had no value at all, and got no features.")
+    if dead := facts.checked.result.dead_sensors:
+        attention.append(f"Scored without {listed(dead)}, which gave no numbers.")
     headline = "The batch has drifted" if drift.drifted else "The batch still fits the model"
-    return Summary(headline, tuple(lines), (*attention, *_findings(facts.origin)))
+    return Summary(headline, tuple(lines), (*attention, *_findings(facts.checked.result)))
 
 
 def kept_share(fit: Fit) -> float:
@@ -93,7 +103,7 @@ def by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
     return grouped
 
 
-def _doubts(facts: Training) -> Iterator[str]:
+def _doubts(facts: TrainingFacts) -> Iterator[str]:
     fit = facts.fit
     if not fit.selection.has_structure:
         yield "The columns share no structure, so any reduction loses information."
@@ -120,11 +130,11 @@ def _treatment(fit: Fit) -> Iterator[str]:
         yield f"Estimated {counted(missing, 'missing cell')}, most in {_largest(columns, gaps)}."
 
 
-def _findings(origin: Origin) -> Iterator[str]:
-    if origin.quarantined:
-        yield f"Quarantined {counted(origin.quarantined, 'row')}. Row numbers count the others."
-    if origin.findings:
-        notes = [f"{each.column or 'the table'} ({each.problem})" for each in origin.findings]
+def _findings(result: Result) -> Iterator[str]:
+    if result.quarantined:
+        yield f"Quarantined {counted(result.quarantined, 'row')}. Row numbers count the others."
+    if result.problems:
+        notes = [f"{each.column or 'the table'} ({each.problem})" for each in result.problems]
         yield f"Validation noted {listed(notes, _FINDINGS_SHOWN)}."
 
 

@@ -1,30 +1,19 @@
-"""The steps that put a fit into the registry, and a run's records and page beside it."""
+"""The steps that put a fit into the registry, and a run's records beside it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
-from pathlib import Path
 
-from prefect.artifacts import create_markdown_artifact
-
-from rankfold import report
 from rankfold.config.names import Reference
 from rankfold.config.settings import Settings
 from rankfold.core.model.cells import Array
-from rankfold.core.model.inputs.roles import Reason
 from rankfold.core.model.model import Model
-from rankfold.core.monitoring.drift import Drift
 from rankfold.core.stability import promotion
-from rankfold.core.stability.bootstrap import Stability
 from rankfold.core.stability.promotion import Decision, Incumbent
-from rankfold.core.stats.sampling import Sample
 from rankfold.core.training import Fit
 from rankfold.errors import ConfigError, RankfoldError
-from rankfold.privacy import redact
 from rankfold.registry import champions, held_rows, packaging, records, versions
 from rankfold.registry.held_rows import HeldRows
-from rankfold.registry.packaging import Stored
-from rankfold.registry.runs import REPORT, Run, download, finished_runs
-from rankfold.registry.store import tracking_uri
+from rankfold.registry.runs import Run
 from rankfold.registry.versions import Version
 from rankfold.report.summary import kept_share
 from rankfold.tables import Dataset
@@ -35,18 +24,9 @@ from rankfold.wording import counted
 
 _ROWS_VERIFIED = 50
 """A damaged array changes every row, so a few show it."""
-_PAST_BATCHES = 30
-"""A month of daily batches, which is as many as the page's chart can label."""
 
 log_training = step(records.log_training)
 log_scoring = step(records.log_scoring)
-
-
-@dataclass(frozen=True)
-class Published:
-    run_id: str
-    page: Path
-    summary: report.Summary
 
 
 @step
@@ -170,95 +150,8 @@ def _incumbent(version: Version | None) -> Incumbent | None:
 
 
 @step
-def report_training(
-    run: Run,
-    checked: Checked,
-    fit: Fit,
-    sample: Sample,
-    stability: Stability | None,
-    version: Version,
-    decision: Decision,
-) -> tuple[report.Training, Published]:
-    origin, uri = _origin(checked), redact(tracking_uri())
-    facts = report.Training(
-        version.name, version.number, origin, fit, sample, stability, decision, uri
-    )
-    with run.artifacts() as folder:
-        report.write_training(facts, folder / REPORT)
-        (folder / "plots").mkdir()
-        report.write_plots(fit, folder / "plots")
-    return facts, _publish(run, report.summarise_training(facts))
-
-
-@step
-def report_scoring(
-    run: Run,
-    checked: Checked,
-    stored: Stored,
-    trace: report.Trace,
-    drift: Drift,
-    batch: str,
-) -> tuple[report.Scoring, Published]:
-    version = stored.version
-    facts = report.Scoring(
-        version.name,
-        version.number,
-        _origin(checked),
-        batch,
-        stored.model,
-        trace,
-        drift,
-        stored.baseline.false_alarm_rate,
-        _past_batches(version.name),
-    )
-    with run.artifacts() as folder:
-        report.write_scoring(facts, folder / REPORT)
-    return facts, _publish(run, report.summarise_scoring(facts))
-
-
-@step
 def deliver(run: Run, result: Staged, batch: BatchLabel) -> str:
     """The last step of a scoring, so that a failure in any other leaves the output as it was."""
     delivered = result.deliver(batch)
     run.changes.append(f"wrote {delivered}")
     return delivered
-
-
-def _publish(run: Run, summary: report.Summary) -> Published:
-    create_markdown_artifact(summary.markdown(), description=summary.headline)
-    run.log(tags={"report": "true"})
-    return Published(run.id, download(run.id, REPORT), summary)
-
-
-def _origin(checked: Checked) -> report.Origin:
-    dataset, result = checked.dataset, checked.result
-    findings = [
-        report.Finding(each.column, each.problem, each.count, each.first_row)
-        for each in result.problems
-    ]
-    # A column that the user chose to keep is likely a label, and the best one to colour by.
-    carried = sorted(dataset.carried, key=lambda name: dataset.reasons[name] is not Reason.KEPT)
-    return report.Origin(
-        dataset.name,
-        dataset.rows,
-        dataset.notes,
-        dataset.reasons,
-        findings,
-        result.quarantined,
-        carried,
-        dataset.column,
-    )
-
-
-def _past_batches(model: str) -> list[report.PastBatch]:
-    return [
-        report.PastBatch(
-            run.tags["batch"],
-            run.started,
-            int(run.tags["version"]),
-            int(run.metrics["rows"]),
-            int(run.metrics["alarms"]),
-            bool(run.metrics["drift"]),
-        )
-        for run in finished_runs(model, _PAST_BATCHES, kind="score")
-    ]

@@ -1,19 +1,24 @@
 """The batch as a whole: the columns behind its alarms and its drift, and the batches before it."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from rankfold.report.columns import largest, names_of
-from rankfold.report.facts import PastBatch, Scoring
+from rankfold.report.facts import ScoringFacts
 from rankfold.report.figures import chart
 from rankfold.report.figures.chart import Figure, axis, hover, numbers, text
 from rankfold.report.summary import signal_value
 from rankfold.wording import counted, percent
 
+if TYPE_CHECKING:
+    from rankfold.registry.records import BatchRecord
+
 _BLAMED_COLUMNS = 8
 _DRIFT_COLUMNS = 20
 
 
-def blame(facts: Scoring) -> Figure | None:
+def blame(facts: ScoringFacts) -> Figure | None:
     counts = facts.trace.blamed
     shown = largest(counts, _BLAMED_COLUMNS)
     if not len(shown):
@@ -30,7 +35,7 @@ def blame(facts: Scoring) -> Figure | None:
     )
 
 
-def column_drift(facts: Scoring) -> Figure:
+def column_drift(facts: ScoringFacts) -> Figure:
     ratios, drifted = facts.drift.column_ratios, facts.drift.columns
     shown = largest(ratios, _DRIFT_COLUMNS)
     names = names_of(facts.model, shown)
@@ -62,11 +67,13 @@ def column_drift(facts: Scoring) -> Figure:
     )
 
 
-def history(facts: Scoring, earlier: list[PastBatch]) -> Figure | None:
+def history(facts: ScoringFacts, earlier: list["BatchRecord"]) -> Figure | None:
     if not earlier:
         return None
     batches = [(each.batch, each.alarms / each.rows, each.drifted) for each in earlier]
-    batches.append((facts.batch, facts.trace.alarms / facts.origin.rows, facts.drift.drifted))
+    batches.append(
+        (facts.batch, facts.trace.alarms / facts.checked.dataset.rows, facts.drift.drifted)
+    )
     names, rates, drifted = zip(*batches, strict=True)
     # Marks and not bars, since a batch can drift without a single alarm.
     marks = [

@@ -7,7 +7,7 @@ import numpy as np
 
 from rankfold.core.model.cells import Array
 from rankfold.report.carried import timeline
-from rankfold.report.facts import Scoring
+from rankfold.report.facts import ScoringFacts
 from rankfold.report.figures import chart
 from rankfold.report.figures.chart import Figure, Spec, axis, hover, numbers, text
 from rankfold.wording import number, percent
@@ -29,7 +29,7 @@ class _Course:
         return places
 
 
-def control_charts(facts: Scoring) -> list[Figure]:
+def control_charts(facts: ScoringFacts) -> list[Figure]:
     if not len(facts.trace.kept.positions):
         return []
     course, limits = _course(facts), facts.model.monitor.limits
@@ -55,9 +55,9 @@ def control_charts(facts: Scoring) -> list[Figure]:
     return figures if facts.trace.is_whole else [_alarm_rate(facts, course), *figures]
 
 
-def _course(facts: Scoring) -> _Course:
+def _course(facts: ScoringFacts) -> _Course:
     positions = facts.trace.kept.positions
-    if times := timeline(facts.origin, positions):
+    if times := timeline(facts.checked.dataset, positions):
         places = np.datetime_as_string(times.values)
         ends, options = sorted(places[[0, -1]].tolist()), {"type": "date"}
         title = chart.label(times.column)
@@ -68,7 +68,7 @@ def _course(facts: Scoring) -> _Course:
 
 
 def _control_chart(
-    facts: Scoring, course: _Course, statistic: int, title: str, caption: str, rule: Spec
+    facts: ScoringFacts, course: _Course, statistic: int, title: str, caption: str, rule: Spec
 ) -> Figure:
     trace, rows = facts.trace, facts.trace.peaks(statistic)
     values, causes = rows.statistics[:, statistic], facts.model.monitor.name_causes(rows.causes)
@@ -119,7 +119,7 @@ def _control_chart(
     return Figure(title, caption, data, _layout(course, y_axis, rule), 240)
 
 
-def _alarm_rate(facts: Scoring, course: _Course) -> Figure:
+def _alarm_rate(facts: ScoringFacts, course: _Course) -> Figure:
     trace = facts.trace
     filled = trace.span_rows > 0
     starts = np.arange(0, filled.sum(), _SHARE_SPANS)

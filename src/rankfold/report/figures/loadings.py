@@ -7,7 +7,7 @@ import numpy as np
 from rankfold.core.model.cells import Array
 from rankfold.core.model.model import Model
 from rankfold.report.columns import SpectralAxis, names_of, shared_start, strongest
-from rankfold.report.facts import Training
+from rankfold.report.facts import TrainingFacts
 from rankfold.report.figures import chart
 from rankfold.report.figures.chart import Figure, Spec, axis, hover, numbers, text
 from rankfold.wording import percent
@@ -75,7 +75,7 @@ def heat_map(model: Model, spectrum: SpectralAxis | None) -> Figure:
     )
 
 
-def per_component(facts: Training, spectrum: SpectralAxis | None) -> list[Figure]:
+def per_component(facts: TrainingFacts, spectrum: SpectralAxis | None) -> list[Figure]:
     model, stability = facts.fit.model, facts.stability
     figures = []
     for at, loadings in enumerate(model.components[:_COMPONENTS]):
@@ -100,7 +100,7 @@ def per_component(facts: Training, spectrum: SpectralAxis | None) -> list[Figure
     return figures
 
 
-def representation(facts: Training) -> list[Figure]:
+def representation(facts: TrainingFacts) -> list[Figure]:
     model, selection = facts.fit.model, facts.fit.selection
     used = np.flatnonzero(model.used)
     ranked = used[np.argsort(selection.represented[used], kind="stable")]
@@ -150,7 +150,7 @@ def representation(facts: Training) -> list[Figure]:
     return [overview, worst]
 
 
-def agreement(facts: Training) -> Figure | None:
+def agreement(facts: TrainingFacts) -> Figure | None:
     decision = facts.decision
     if not decision.agreement:
         return None
