@@ -15,8 +15,8 @@ from rankfold.report.figures.selection import components_shown, error_ceiling
 
 def write_plots(fit: Fit, folder: Path) -> None:
     k, last = fit.model.n_components, components_shown(fit)
-    shares = 100 * fit.eigenvalues[:last] / fit.total_variance
-    totals = list(enumerate([0.0, *np.cumsum(shares).tolist()]))
+    shares = 100 * (fit.eigenvalues[:last] / fit.total_variance).clip(0, 1)
+    totals = list(enumerate([0.0, *np.cumsum(shares).clip(0, 100).tolist()]))
     variance = _chart("Explained variance", "% of the variance", len(shares), 100)
     variance.add_line(totals, name="cumulative", stroke_color=ORANGE)
     variance.add_dots(list(enumerate(shares.tolist(), 1)), name="each component", fill_color=BLUE)
@@ -24,7 +24,7 @@ def write_plots(fit: Fit, folder: Path) -> None:
     variance.to_svg(str(folder / "explained_variance.svg"))
 
     ceiling = error_ceiling(fit)
-    errors = list(enumerate(np.fmin(fit.selection.error[: last + 1], ceiling).tolist()))
+    errors = list(enumerate(fit.selection.error[: last + 1].clip(0, ceiling).tolist()))
     curve = _chart("Cross-validation", "held-out error", max(len(errors) - 1, k), ceiling)
     curve.add_line(errors, name="error (1 is guessing the mean)", stroke_color=BLUE)
     curve.add_line([(k, 0), (k, ceiling)], name=f"chosen: {k}", stroke_color=RED)
