@@ -8,7 +8,7 @@ import pytest
 
 from rankfold.core.stability.promotion import Decision
 from rankfold.registry.records import BatchRecord
-from rankfold.report import write_scoring, write_training
+from rankfold.report import self_contained, write_scoring, write_training
 from rankfold.validation import Problem, Result
 from report_facts import planted, scoring_of, training_of
 
@@ -34,6 +34,7 @@ def show(visit, tmp_path):
 
     def checked(write, facts):
         write(facts, path := tmp_path / f"{write.__name__}.html")
+        path = self_contained(path, tmp_path / "whole.html")
         assert path.stat().st_size < 5_000_000
         seen = visit(path)
         page, figures = seen.page, seen.page.locator("figure").evaluate_all(FIGURES)

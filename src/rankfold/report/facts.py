@@ -1,11 +1,12 @@
 """What each page is given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from rankfold.core.model.model import Model
 from rankfold.core.monitoring.drift import Drift
+from rankfold.core.monitoring.findings import Findings
 from rankfold.core.monitoring.trace import Trace
 from rankfold.core.stability.bootstrap import Stability
 from rankfold.core.stability.promotion import Decision
@@ -40,3 +41,4 @@ class ScoringFacts:
     false_alarm_rate: float
     history: Sequence["BatchRecord"] = ()
     """Earlier batches of this model, in any order."""
+    findings: Findings = field(default_factory=Findings)

@@ -1,16 +1,13 @@
 """Filling the templates. They escape everything, so a user's text stays text."""
 
-import zlib
-from base64 import b64encode
 from datetime import UTC, datetime
 from functools import cache
-from importlib.metadata import distribution
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rankfold import wording
-from rankfold.report import listings, summary
+from rankfold.report import library, listings, summary
 from rankfold.report.columns import spectrum_of
 from rankfold.report.facts import ScoringFacts, TrainingFacts
 from rankfold.report.figures import batch, chart, control, loadings, scores, selection
@@ -23,6 +20,7 @@ def write_training(facts: TrainingFacts, path: Path) -> None:
     _write_page(
         "training.html",
         path,
+        library=library.embedded(),
         facts=facts,
         summary=summary.summarise_training(facts),
         kept=summary.kept_share(fit),
@@ -48,6 +46,7 @@ def write_scoring(facts: ScoringFacts, path: Path) -> None:
     _write_page(
         "scoring.html",
         path,
+        library=library.borrowed(),
         facts=facts,
         summary=summary.summarise_scoring(facts),
         control_charts=control.control_charts(facts),
@@ -61,7 +60,7 @@ def write_scoring(facts: ScoringFacts, path: Path) -> None:
 
 def _write_page(template: str, path: Path, **content: object) -> None:
     now = datetime.now(UTC)
-    content |= {"library": _library(), "theme": chart.theme(), "now": now}
+    content |= {"theme": chart.theme(), "now": now}
     page = _templates().get_template(template).render(content)
     path.write_text(page, "utf-8", "replace")  # a file's name need not be valid Unicode
 
@@ -89,10 +88,3 @@ def _templates() -> Environment:
         "signal_value": summary.signal_value,
     }
     return environment
-
-
-@cache
-def _library() -> str:
-    """plotly.js, which the page unpacks. As it comes it would be nearly 5 MB."""
-    script = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
-    return b64encode(zlib.compress(Path(str(script)).read_bytes(), level=2)).decode()

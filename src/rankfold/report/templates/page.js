@@ -1,8 +1,11 @@
-const packed = Uint8Array.from(atob(document.getElementById("library").text), (c) => c.charCodeAt(0));
-const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
-const library = document.createElement("script");
-library.text = await new Response(unpacked).text();
-document.head.append(library);
+const { src, text } = document.getElementById("library");
+if (!src) {
+  const packed = Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
+  const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const library = document.createElement("script");
+  library.text = await new Response(unpacked).text();
+  document.head.append(library);
+}
 
 const template = { layout: JSON.parse(document.getElementById("theme").text) };
 const config = {
