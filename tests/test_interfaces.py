@@ -172,4 +172,6 @@ def test_a_mixed_table_takes_every_route(rankfold):
     rankfold("promote", "rankfold/2")
     updated = features()
     assert_allclose(registered(), updated, atol=1e-9)
-    assert_allclose(reducer.partial_fit(table[600:]).transform(batch), updated, atol=0.05)
+    # The command aligns on sampled rows and `Reducer` on the axes, which differ by a rotation.
+    found, updated = reducer.partial_fit(table[600:]).transform(batch), updated.to_numpy()
+    assert_allclose(found @ found.T, updated @ updated.T, atol=1e-6)
