@@ -14,7 +14,7 @@ import pytest
 from mlflow.cli import gc
 
 from rankfold.config.names import Reference
-from rankfold.registry import versions
+from rankfold.registry import runs, versions
 from rankfold.registry.features import load_features
 from rankfold.registry.store import client, tracking_uri
 from rankfold.tasks import publish
@@ -55,6 +55,11 @@ def test_a_store_of_the_first_release_lists_scores_updates_and_rolls_back(rankfo
     rankfold("score", "batch.csv", "-o", "now.parquet", "--model", "plant")
     numbers = ["pc1", "pc2", "t2", "q", "distance", "alarm"]
     pd.testing.assert_frame_equal(pd.read_parquet("now.parquet")[numbers], then[numbers], atol=1e-9)
+    page = Path(rankfold("report", "--no-open").out.strip())
+    stored = runs.download(runs.finished_runs("plant")[0].id, "")
+    assert sum(file.stat().st_size for file in stored.rglob("*")) < 200_000 < page.stat().st_size
+    assert "file://" not in page.read_text()
+    assert rankfold("report", "plant/1", "--no-open").out.strip().endswith("report.html")
     rankfold("export", "--to", "exported")
     served = mlflow.pyfunc.load_model("exported").predict(pd.read_csv("batch.csv"))
     pd.testing.assert_frame_equal(served, then[["pc1", "pc2"]], atol=1e-9)

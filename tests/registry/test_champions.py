@@ -47,6 +47,17 @@ def test_rolling_back_meets_each_earlier_champion_once(three):
     assert rollbacks() == [1, 2]
 
 
+def test_the_changes_of_champion_since_a_time(three):
+    promote(1)
+    start = datetime.now(UTC)
+    promote(3)
+    champions.roll_back("plant", "a test")
+    assert [change[1:] for change in champions.changes_since("plant", start)] == [
+        (3, "Promoted: a test"),
+        (1, "Restored in place of version 3: a test"),
+    ]
+
+
 def test_a_circle_in_an_older_store_ends(three):
     for number, replaced in {1: 3, 2: 1, 3: 1}.items():
         versions.tag(version(number), replaced=replaced)

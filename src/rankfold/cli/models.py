@@ -1,5 +1,6 @@
 """The commands that look into the registry, and move its aliases."""
 
+import re
 import webbrowser
 from argparse import Namespace
 from dataclasses import asdict
@@ -15,7 +16,9 @@ from rankfold.registry.store import exclusively
 from rankfold.registry.versions import Version
 from rankfold.terminal import print_json, print_table, tell
 from rankfold.wording import counted
+from rankfold.workspace import state_folder
 
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _NUMBERS = {
     "rows": int,
     "columns": int,
@@ -78,8 +81,8 @@ def prune(arguments: Namespace) -> None:
     if not settings.keep_days:
         raise ConfigError("Say how many days to keep: use --keep-days, or the setting keep_days.")
     name = settings.reference.name if _is_named(arguments) else None
-    if name and not versions.versions(name):
-        versions.resolve(Reference(name))  # says which models there are
+    if name:
+        _require_model(name)
     before = datetime.now(UTC) - timedelta(days=settings.keep_days)
     pruned = retention.prune(name, before, dry_run)
     flow_runs = 0 if dry_run else prune_flow_runs(before)
@@ -93,19 +96,60 @@ def prune(arguments: Namespace) -> None:
 
 
 def report(arguments: Namespace) -> None:
-    settings = arguments.settings
-    name = settings.reference.name if _is_named(arguments) else None
-    if name and settings.model != name and not arguments.batch:
-        run_id = versions.resolve(settings.reference).run_id
-    else:
-        tags = {"batch_key": runs.search_key(arguments.batch)} if arguments.batch else {}
-        if not (latest := runs.finished_runs(name, 1, report="true", **tags)):
-            raise ConfigError("No such run has a report. `rankfold train` and `score` make them.")
-        run_id = latest[0].id
-    page = runs.download(run_id, runs.REPORT)
+    page = _timeline(arguments) if arguments.since else _run_page(arguments)
     print(page)
     if not arguments.no_open:
         webbrowser.open(page.as_uri())
+
+
+def _run_page(arguments: Namespace) -> Path:
+    from rankfold.report import self_contained
+
+    settings = arguments.settings
+    name = settings.reference.name if _is_named(arguments) else None
+    if name and settings.model != name and not arguments.batch:
+        version = versions.resolve(settings.reference)
+        if not (found := runs.search(name, f"attributes.run_id = '{version.run_id}'")):
+            raise ConfigError(f"The run of {version} has been deleted in MLflow, with its report.")
+    else:
+        tags = {"batch_key": runs.search_key(arguments.batch)} if arguments.batch else {}
+        if not (found := runs.finished_runs(name, 1, report="true", **tags)):
+            raise ConfigError("No such run has a report. `rankfold train` and `score` make them.")
+    target = state_folder("reports") / f"{found[0].tags['model']}.html"
+    return self_contained(runs.download(found[0].id, runs.REPORT), target)
+
+
+def _timeline(arguments: Namespace) -> Path:
+    from rankfold.registry.records import batches_since
+    from rankfold.report import Timeline, write_timeline
+
+    if arguments.batch:
+        raise ConfigError("--since shows many batches and --batch one. Give one of the two.")
+    start, name = _moment(arguments.since), _reference(arguments.settings).name
+    _require_model(name)
+    if not (batches := batches_since(name, start)):
+        raise ConfigError(f"{name} has scored no batch since {start:%Y-%m-%d %H:%M %Z}.")
+    page = state_folder("reports") / f"{name}-timeline.html"
+    write_timeline(Timeline(name, start, batches, champions.changes_since(name, start)), page)
+    return page
+
+
+def _moment(text: str) -> datetime:
+    """A span back from now, or a date, which is in local time unless it names its zone."""
+    try:
+        if span := re.fullmatch(r"(\d+(?:\.\d+)?)([mhdw])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[span[2]]: float(span[1])})
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ConfigError(
+            f"--since is {text!r}; expected a span such as 90m, 12h, 7d or 2w, or a date such as "
+            "2026-03-01."
+        ) from None
+
+
+def _require_model(name: str) -> None:
+    if not versions.versions(name):
+        versions.resolve(Reference(name))  # says which models there are
 
 
 def _is_named(arguments: Namespace) -> bool:

@@ -1,5 +1,7 @@
 """Which version is in use, and which were before it. Callers hold `store.exclusively`."""
 
+from datetime import datetime
+
 from mlflow.exceptions import MlflowException
 
 from rankfold.config.names import CHALLENGER, CHAMPION, Reference
@@ -13,11 +15,14 @@ from rankfold.registry.versions import (
     record,
     resolve,
     tag,
+    time_of,
     versions,
 )
 
 _LINE = "champions"
 """The model's tag that lists its champions, each once, the latest last."""
+_PROMOTED, _RESTORED = "Promoted", "Restored"
+"""How the stored history begins an entry that made a champion."""
 _REMEMBERED = 500
 """So many numbers fit in a tag."""
 
@@ -34,6 +39,16 @@ def anchor_of(current: Version) -> Version | None:
     if anchor := _usable(Reference(current.name, version=current.anchor)):
         return anchor
     return next(filter(has_files, versions(current.name, anchor=str(current.anchor))), None)
+
+
+def changes_since(name: str, start: datetime) -> list[tuple[datetime, int, str]]:
+    """When a version became the champion, which one, and why; the oldest first."""
+    return sorted(
+        (time_of(stamp), version.number, event)
+        for version in versions(name)
+        for stamp, event in version.history
+        if event.startswith((_PROMOTED, _RESTORED)) and time_of(stamp) >= start
+    )
 
 
 def has_had_champion(name: str) -> bool:
@@ -61,7 +76,7 @@ def promote(
         raise ConfigError(f"The files of {version} have been deleted. Promote another version.")
     line = [*_predecessors(version.name, before), *([before.number] if before else [])]
     tag(version, anchor=anchor or version.number)
-    _make_champion(version, line, f"Promoted: {reason}", changes)
+    _make_champion(version, line, f"{_PROMOTED}: {reason}", changes)
     if before:
         record(before, f"Replaced by version {version.number}.")
     return before
@@ -77,7 +92,7 @@ def roll_back(
     while line:
         if previous := _usable(Reference(name, version=line.pop())):
             other = f"version {current.number}" if current else "a deleted version"
-            _make_champion(previous, line, f"Restored in place of {other}: {reason}", changes)
+            _make_champion(previous, line, f"{_RESTORED} in place of {other}: {reason}", changes)
             if current:
                 record(current, f"Rolled back: {reason}")
             return current, previous

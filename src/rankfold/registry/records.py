@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +13,7 @@ from rankfold.config.settings import Settings
 from rankfold.core.monitoring.drift import Drift
 from rankfold.core.stability.bootstrap import Stability
 from rankfold.core.training import Fit
+from rankfold.registry import runs
 from rankfold.registry.features import log_features
 from rankfold.registry.runs import Run, RunRecord, finished_runs, search_key
 from rankfold.registry.versions import Version, versions
@@ -20,6 +21,8 @@ from rankfold.tables import Dataset, write_table
 
 _CURVE_POINTS = 200
 """Each point is a row in MLflow's database. The whole curves are in `tables/`."""
+_TRAINING_ONLY = ("groups", "target", "time", "running", "exclude_periods")
+"""Settings that shape a model, and that an update takes from the version it continues."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ class BatchRecord:
     rows: int
     alarms: int
     drifted: bool
+    peak: float | None = None
+    """The worst row's statistic, as a multiple of its limit."""
+    drifted_columns: tuple[str, ...] = ()
+    events: tuple[Mapping[str, Any], ...] = ()
+    """This and `drifted_columns` are files, which only `batches_since` fetches."""
 
     @classmethod
     def of(cls, run: RunRecord) -> Self:
@@ -42,12 +50,27 @@ class BatchRecord:
             int(run.metrics["rows"]),
             int(run.metrics["alarms"]),
             bool(run.metrics["drift"]),
+            run.metrics.get("peak"),
         )
+
+
+def batches_since(model: str, start: datetime) -> list[BatchRecord]:
+    """The oldest first."""
+    found = []
+    for run in reversed(runs.finished_since(model, start, kind="score")):
+        record = BatchRecord.of(run)
+        if record.drifted and "pruned" not in run.tags:
+            columns = runs.read_json(run.id, "drift.json")["columns"]
+            record = replace(record, drifted_columns=tuple(each["column"] for each in columns))
+        if run.metrics.get("events") and "pruned" not in run.tags:
+            record = replace(record, events=tuple(runs.read_json(run.id, "events.json")))
+        found.append(record)
+    return found
 
 
 def recipe_of(fingerprint: str, settings: Settings) -> str:
     """Equal for two trainings on the same data with the same settings."""
-    decisive = {"groups", "target", "time", "input", "validation", "fit", "promotion"}
+    decisive = {*_TRAINING_ONLY, "input", "validation", "fit", "promotion"}
     return search_key(fingerprint + settings.model_dump_json(include=decisive))
 
 
@@ -87,7 +110,7 @@ def log_training(
     shares = fit.eigenvalues / fit.total_variance
     # An update keeps the options of the version it continues, whatever the settings say now.
     settings = settings.model_copy(update={"fit": fit.options})
-    sections = ["forget"] if base else ["groups", "target", "time"]
+    sections = ("forget",) if base else _TRAINING_ONLY
     run.log(
         params={
             **_parameters(settings, "fit", "promotion", *sections),

@@ -12,7 +12,7 @@ from rankfold.registry.runs import RunRecord
 from rankfold.registry.sqlite_store import drop_details
 from rankfold.registry.store import client, exclusively, local_database, store_errors, tracking_uri
 
-_KEPT_METRICS = ("rows", "alarms", "events", "drift")
+_KEPT_METRICS = ("rows", "alarms", "events", "peak", "drift")
 """What the history of batches is drawn from."""
 
 

@@ -143,9 +143,9 @@ def finished_runs(model: str | None, count: int | None = 1, **tags: str) -> list
     return search(model, _FINISHED, *terms, count=count)
 
 
-def batches_since(model: str, start: datetime) -> list[RunRecord]:
+def finished_since(model: str, start: datetime, kind: str) -> list[RunRecord]:
     started = f"attributes.start_time >= {int(start.timestamp() * 1000)}"
-    return search(model, _FINISHED, "tags.kind = 'score'", started)
+    return search(model, _FINISHED, f"tags.kind = '{kind}'", started)
 
 
 @store_errors()
@@ -171,6 +171,11 @@ def download(run_id: str, path: str, folder: Path | None = None) -> Path:
     address = f"{client().get_run(run_id).info.artifact_uri}/{path}"
     target = str(folder) if folder else None
     return Path(download_artifacts(address, dst_path=target, tracking_uri=tracking_uri()))
+
+
+def read_json(run_id: str, path: str) -> Any:
+    with TemporaryDirectory() as folder:
+        return json.loads(download(run_id, path, Path(folder)).read_bytes())
 
 
 def search_key(text: str) -> str:

@@ -19,6 +19,7 @@ from rankfold.registry.runs import Run, download
 from rankfold.registry.store import StoreError, artifact_root, client, store_errors, tracking_uri
 
 _HISTORY = "history."
+_STAMP = "%Y-%m-%d %H.%M.%S.%f"
 _LONGEST_TAG = 4000
 """Some of MLflow's stores refuse a tag of more than 5,000 bytes."""
 _FILES = ("model", "monitoring", "fit")
@@ -181,5 +182,10 @@ def tag(version: Version, **tags: object) -> None:
         )
 
 
+def time_of(stamp: str) -> datetime:
+    """Of an entry in a version's history."""
+    return datetime.strptime(stamp, _STAMP).replace(tzinfo=UTC)
+
+
 def record(version: Version, event: str) -> None:
-    tag(version, **{f"{_HISTORY}{datetime.now(UTC):%Y-%m-%d %H.%M.%S.%f}": event})
+    tag(version, **{f"{_HISTORY}{datetime.now(UTC):{_STAMP}}": event})
