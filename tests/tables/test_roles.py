@@ -92,6 +92,11 @@ def test_a_batch_is_matched_by_name(tmp_path):
     assert (table.numbers.resident.tolist(), table.carried) == ([[1, 2, 3, 4.5]], ("new",))
 
 
+def test_the_time_may_be_in_two_columns(tmp_path):
+    name = opened(tmp_path, {"D": COUNTS, "T": NOISE, "y": NOISE}).name
+    assert open_table(name, reserved={"time": "D, t"}).carried == ("D", "T")
+
+
 def test_group_codes(tmp_path):
     table = opened(tmp_path, {"lot": COUNTS}, keep=["lot"])
     np.testing.assert_array_equal(table.codes("lot"), pd.factorize(COUNTS)[0])

@@ -132,8 +132,8 @@ def test_values_that_only_resemble_a_code_pass(check):
     assert not check(frame).result.problems
 
 
-def test_a_row_of_totals_is_no_sample(check):
-    totals = pd.DataFrame([FRAME.drop(columns="tag").sum()]).assign(tag="Total")
+def test_an_unlabelled_row_of_totals_is_no_sample(check):
+    totals = pd.DataFrame([FRAME.drop(columns="tag").sum()]).assign(tag="r200")
     assert rejection(check, pd.concat([FRAME, totals]))[0][2:] == (1, 201)
 
 
@@ -313,3 +313,19 @@ def test_a_plant_is_scored_without_a_tenth_of_its_sensors(check):
         assert gaps.tolist() == [60, 60, 60, 1] + [0] * 26
     found = rejection(check, batch.assign(s9="Scan Off"), contract, in_time_order=True)
     assert found[0][1] == "4 of 30 columns give no numbers"
+
+    inputs, needed = contract.layout.inputs, np.ones(30, bool)
+    np.testing.assert_array_equal(inputs.values_of(batch, needed, 0.1), checked.dataset.resident)
+    with pytest.raises(ValueError, match="'Bad Input'"):
+        inputs.values_of(batch.assign(s8="Scan Off", s9="Scan Off"), needed, 0.1)
+
+
+def test_a_batch_is_scored_without_the_columns_that_it_excludes(check):
+    frame = FRAME.assign(site=["north", "south"] * 100)
+    contract = check(frame, reading={"categories": True}, expectations=[BELOW_90]).contract
+    for batch in (frame.assign(temp="off"), frame.drop(columns="temp")):
+        checked = check(batch, contract, {"exclude": ["temp", "level", "site"]})
+        assert not checked.result.problems
+        assert np.isnan(checked.dataset.resident).mean(axis=0).tolist() == [1, 0, 0, 1, 1]
+    with pytest.raises(ConfigError, match="leaves none"):
+        check(frame, contract, {"exclude": ["*"]})

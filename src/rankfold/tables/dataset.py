@@ -60,6 +60,8 @@ class Dataset:
     """Lines with the wrong number of fields, which are no rows and await the quarantine."""
     dropped: Array = field(repr=False, default_factory=lambda: np.empty(0, int))
     """The positions in the source of the rows that were left out, ascending."""
+    withheld: frozenset[str] = field(repr=False, default=frozenset())
+    """Those of `absent` that the user has excluded from a batch."""
     is_single_precision: bool = False
     """Whether the source holds most of the features as 32-bit floats, as it does an embedding."""
     likely_labels: tuple[str, ...] = ()

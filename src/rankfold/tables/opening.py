@@ -105,6 +105,8 @@ class _Opening:
                     f"{width_mismatch(name, here, trained)} "
                     "If its columns are samples, set input.transpose."
                 )
+        if overrides.withheld:
+            raise ConfigError(f"{name} is a sparse matrix, so it needs every column of the model.")
         if overrides.categories:
             raise ConfigError(f"{name} is a sparse matrix, whose columns cannot be categories.")
         held = tuple(name for name, why in overrides.fixed.items() if is_carried(name, why))
@@ -167,8 +169,9 @@ class _Opening:
         overrides, gaps = self.overrides, self.settings.missing_values
         reader = NumberReader(gaps, self.inputs.notation, self.settings.decimal, table.delimiter)
         labels = {*overrides.fixed, *overrides.categories} - {overrides.target}
-        converter = Converter(dict(zip(ours, found, strict=True)), self.inputs, reader, labels)
-        converter = converter.after(table.sample)
+        pairs = zip(ours, found, strict=True)
+        spelling = {name: own for name, own in pairs if name not in overrides.withheld}
+        converter = Converter(spelling, self.inputs, reader, labels).after(table.sample)
         self.notation = converter.reader.found or self.notation
         self._latest = table, converter
         return converter

@@ -77,7 +77,7 @@ def settle(table: Scanned, engine: Threads | Cluster) -> Dataset:
         ragged=tuple(table.reading.ragged),
     )
     if table.layout:
-        dataset = _as_batch(dataset, table.layout, table.inputs, traits)
+        dataset = _as_batch(dataset, table.layout, table, traits)
         return _with_values(_with_types(dataset, findings.types, traits), table, position)
     counts = _label_counts(dataset, table.overrides)
     dataset = _with_types(_as_training(dataset, table, counts), findings.types, traits)
@@ -150,9 +150,10 @@ def _as_training(dataset: Dataset, table: Scanned, counts: Mapping[str, LabelCou
 
 
 def _as_batch(
-    dataset: Dataset, layout: Layout, inputs: InputSchema, traits: Mapping[str, Traits]
+    dataset: Dataset, layout: Layout, table: Scanned, traits: Mapping[str, Traits]
 ) -> Dataset:
-    reasons = {name: why for name, why in dataset.reasons.items() if name not in inputs.levels}
+    inputs = table.inputs
+    reasons = {name: why for name, why in dataset.reasons.items() if why is not Reason.CATEGORY}
     unnamed = [
         name for name, why in reasons.items() if why is Reason.NEW and names.is_unnamed(name)
     ]
@@ -163,10 +164,11 @@ def _as_batch(
             "If its columns are samples, set input.transpose."
         )
     present = set(dataset.columns)
-    pairs = zip(inputs.columns, inputs.sources, strict=True)
-    absent = frozenset(name for name, source in pairs if not {name, source} & present)
+    pairs = list(zip(inputs.columns, inputs.sources, strict=True))
+    withheld = frozenset(name for name, source in pairs if source in table.overrides.withheld)
+    absent = withheld.union(name for name, source in pairs if not {name, source} & present)
     layout = replace(layout, inputs=replace(inputs, notation=layout.inputs.notation))
-    return replace(dataset, layout=layout, reasons=reasons, absent=absent)
+    return replace(dataset, layout=layout, reasons=reasons, absent=absent, withheld=withheld)
 
 
 def _with_types(

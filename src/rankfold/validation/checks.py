@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rankfold.config.validation import ValidationSettings
+from rankfold.core.model.inputs.schema import DEAD_IN_TIME_ORDER
 from rankfold.tables.dataset import Dataset
 from rankfold.validation import sensors
 from rankfold.validation.columns import column_problems
@@ -37,8 +38,10 @@ def check_batch(
     settings = settings or ValidationSettings()
     share = settings.max_dead_sensors
     if share is None:
-        share = sensors.IN_TIME_ORDER if in_time_order else 0
-    left = sensors.tolerate(dataset, contract, share, strays=not settings.quarantine)
+        share = DEAD_IN_TIME_ORDER if in_time_order else 0
+    left = sensors.tolerate(
+        dataset, contract.without(dataset.withheld), share, strays=not settings.quarantine
+    )
     checked = _check(left.dataset, left.contract, settings, left.problems, left.dead)
     return replace(checked, contract=contract)
 
@@ -52,7 +55,7 @@ def _check(
 ) -> Checked:
     inherited = stored.expectations if stored else ()
     expectations = (*inherited, *(each for each in settings.expectations if each not in inherited))
-    excused = (*dead, *filter(None, [dataset.layout.target]))
+    excused = (*dead, *dataset.withheld, *filter(None, [dataset.layout.target]))
     failures = row_failures(dataset, expectations, excused)
     bad = bad_rows(dataset, failures) if settings.quarantine else np.empty(0, int)
     read, quarantined = dataset.rows + len(dataset.ragged), len(bad) + len(dataset.ragged)

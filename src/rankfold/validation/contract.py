@@ -5,7 +5,7 @@ so that its cost does not grow with the table's width or length.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -67,6 +67,13 @@ class Contract:
         required = set(names)
         optional = [int(name not in required) for name in self.layout.features]
         return replace(self, bounds={**self.bounds, "may_be_absent": optional})
+
+    def without(self, names: Collection[str]) -> "Contract":
+        """The contract under which a batch no longer needs these features."""
+        pairs = zip(self.layout.features, self.bounds["may_be_absent"], strict=True)
+        return self.requiring(
+            name for name, optional in pairs if not optional and name not in names
+        )
 
     def to_json(self) -> str:
         suite = suite_of("rankfold contract", list(self.rules)).to_json_dict()

@@ -5,15 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfold.core.model.cells import is_sparse
+from rankfold.core.model.inputs.schema import most_dead, mostly_words
 from rankfold.tables.dataset import Dataset
 from rankfold.validation.columns import gone_empty
 from rankfold.validation.contract import Contract
 from rankfold.validation.result import Problem
-
-IN_TIME_ORDER = 0.1
-"""The share of its sensors that a model of a running plant does without. One is always down."""
-_FEWEST_WITH_A_SPARE = 5
-"""From this many sensors on, one may be dead though that is more than the share."""
 
 
 @dataclass(frozen=True)
@@ -27,16 +23,16 @@ class Tolerated:
 def tolerate(dataset: Dataset, contract: Contract, share: float, strays: bool) -> Tolerated:
     """With status words as gaps, and without needing the dead sensors, if those are few enough.
 
-    A sensor that mostly gives numbers is alive. Its `strays` become gaps too, if that is true.
+    With `strays`, the odd word in a live sensor's column becomes a gap too.
     """
     profile, features = dataset.profile, np.array(dataset.features, object)
     if not share or (dataset.resident is not None and is_sparse(dataset.resident)):
         return Tolerated(dataset, contract)
     needed = np.array(contract.bounds["may_be_absent"]) == 0
     absent = np.array([name in dataset.absent for name in features])
-    wordy = (profile.broken > 0) & (2 * (profile.broken + profile.gaps.count) > profile.rows)
+    wordy = mostly_words(profile.broken, profile.gaps.count, profile.rows)
     dead = needed & (absent | wordy | gone_empty(dataset, contract))
-    allowed = max(int(share * needed.sum()), int(needed.sum() >= _FEWEST_WITH_A_SPARE))
+    allowed = most_dead(share, needed)
     if dead.sum() > allowed:
         problem = f"{dead.sum():,} of {needed.sum():,} columns give no numbers"
         advice = f"At most {allowed:,} may: see validation.max_dead_sensors."
@@ -58,5 +54,5 @@ def tolerate(dataset: Dataset, contract: Contract, share: float, strays: bool) -
     ]
     if blanked.any():
         dataset = dataset.with_gaps_for_text(features[blanked].tolist())
-    contract = contract.requiring(features[needed & ~dead])
+    contract = contract.without(set(features[dead]))
     return Tolerated(dataset, contract, tuple(problems), tuple(features[dead]))

@@ -1,6 +1,6 @@
 """The roles that the user, the file or the model gives to columns, over what their values say."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rankfold.config.columns import ColumnSettings
@@ -25,6 +25,8 @@ class Overrides:
     first: str
     target: str | None = None
     every_category: bool = field(default=False, kw_only=True)
+    withheld: Collection[str] = field(default=(), kw_only=True)
+    """Columns of the model that a batch is to be scored without."""
 
     @classmethod
     def for_training(
@@ -40,12 +42,12 @@ class Overrides:
             patterns = getattr(settings, setting)
             return {name for each in patterns for name in _named(f"input.{setting}", each, columns)}
 
-        own = {setting: _only(setting, name, columns) for setting, name in reserved.items()}
+        own = [(key, _only(key, name, columns)) for key, name in _split(reserved, columns)]
         numbers, categories = named("numeric"), named("category")
         fixed = dict.fromkeys(set(declared) - numbers - categories, Reason.DECLARED)
         fixed |= dict.fromkeys(named("exclude"), Reason.EXCLUDED)
-        fixed |= dict.fromkeys(named("keep").union(own.values()), Reason.KEPT)
-        if target := own.get("target"):
+        fixed |= dict.fromkeys(named("keep").union(name for _, name in own), Reason.KEPT)
+        if target := dict(own).get("target"):
             fixed[target] = Reason.TARGET
         eligible = named("include") | numbers | categories if settings.include else set(columns)
         every = settings.categories or bool(target)
@@ -65,9 +67,16 @@ class Overrides:
         if layout.target:
             reasons[layout.target] = Reason.TARGET
         used = {*layout.features, *layout.inputs.sources}
+        sources = [*dict.fromkeys(layout.inputs.sources)]
+        withheld = {name for each in settings.exclude for name in names.matching(each, sources)}
+        if len(withheld) == len(sources):
+            raise ConfigError("input.exclude leaves none of the columns that the model uses.")
+        reasons |= dict.fromkeys(withheld, Reason.EXCLUDED)
+        used -= withheld
         fixed = {name: reasons.get(name, Reason.NEW) for name in columns if name not in used}
-        categories = layout.inputs.levels.keys() & set(columns)
-        return cls(fixed, used - categories, categories, used, columns[0], layout.target)
+        categories = layout.inputs.levels.keys() & used.intersection(columns)
+        numbers = used - categories
+        return cls(fixed, numbers, categories, used, columns[0], layout.target, withheld=withheld)
 
     def reason(self, name: str, traits: Traits | None) -> Reason | None:
         """Why the column is not numbers for the model. Without `traits`, it is plainly numbers."""
@@ -102,6 +111,14 @@ def _named(setting: str, pattern: str, columns: Sequence[str]) -> list[str]:
         f"{names.suggestion(pattern, columns)}. "
         f"The columns are {', '.join(columns[:_COLUMNS_SHOWN])}{more}."
     )
+
+
+def _split(reserved: Mapping[str, str], columns: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The time may be in two columns, given as "Date,Time"."""
+    for setting, name in reserved.items():
+        is_several = setting == "time" and not names.matching(name, columns)
+        for part in name.split(",") if is_several else [name]:
+            yield setting, part
 
 
 def _only(setting: str, name: str, columns: Sequence[str]) -> str:

@@ -14,6 +14,10 @@ from .categories import MOST_LABELS, OTHER, LabelCounts, encode
 from .numerals import Notation, NumberReader
 from .roles import Reason, reason_by_type
 
+DEAD_IN_TIME_ORDER = 0.1
+"""The share of its sensors that a model of a running plant does without. One is always down."""
+_FEWEST_WITH_A_SPARE = 5
+"""From this many sensors on, one may be dead though that is more than the share."""
 _NAMES_SHOWN = 5
 _FEW_ROWS = 16
 """So few that making objects of their cells costs less than asking for the columns' types."""
@@ -106,19 +110,20 @@ class InputSchema:
     def reader(self) -> NumberReader:
         return NumberReader(self.gaps, self.notation)
 
-    def values_of(self, frame: Any, required: Array) -> Array:
+    def values_of(self, frame: Any, required: Array, dead_share: float = 0) -> Array:
         """(rows, columns). A column that is not `required` may be absent.
 
-        Where the frame holds just these columns, as floats of one type, nothing is copied.
+        With `dead_share`, words among numbers are gaps, and that share of the required columns may
+        be absent or mostly words. A frame of just these columns, as floats, is not copied.
         """
         match = self._latest[0]
         if not frame.columns.equals(match.labels):
-            match = self._matched(frame.columns, required)
+            match = self._matched(frame.columns, required, dead_share)
         if match.order is not None and not (self.levels or self.lengths):
             values = _as_floats(frame.take(match.order, axis=1) if len(match.order) else frame)
             if values is not None:
                 return self.with_gaps(values)
-        return self._converted(frame, match.positions)
+        return self._converted(frame, match.positions, required, dead_share)
 
     def with_gaps(self, numbers: Array) -> Array:
         """With NaN for each missing code. Not for the codes of categories."""
@@ -177,8 +182,8 @@ class InputSchema:
         """A service sends the same columns each time, and matching costs more than a row does."""
         return [_Match(self._labels, self._places, np.empty(0, int))]
 
-    def _matched(self, labels: Any, required: Array) -> _Match:
-        positions = self._positions(labels.tolist(), required)
+    def _matched(self, labels: Any, required: Array, dead_share: float) -> _Match:
+        positions = self._positions(labels.tolist(), required, most_dead(dead_share, required))
         if not positions.keys() >= set(self.sources):
             return _Match(labels, positions, None)
         order = np.array([positions[name] for name in self.sources])
@@ -186,7 +191,7 @@ class InputSchema:
         self._latest[0] = match = _Match(labels, positions, order[:0] if in_order else order)
         return match
 
-    def _positions(self, labels: Sequence[Any], required: Array) -> dict[str, int]:
+    def _positions(self, labels: Sequence[Any], required: Array, spare: int) -> dict[str, int]:
         """Where each of the model's columns, or the list that it is an entry of, is in a frame."""
         known = set(self.known)
         own = [label if label in known else names.tidy(str(label)) for label in labels]
@@ -204,13 +209,15 @@ class InputSchema:
             if needed and source not in positions and column not in positions
         }
         unknown = [name for name in found if name not in known]
-        if absent:
+        if len(absent) > spare:
             raise ValueError(_absence([*absent], unknown))
         if any(map(str.isdigit, unknown)) and all(map(names.is_unnamed, self.columns)):
             raise ValueError(width_mismatch("The table", len(found), len(known)))
         return positions
 
-    def _converted(self, frame: Any, positions: Mapping[str, int]) -> Array:
+    def _converted(
+        self, frame: Any, positions: Mapping[str, int], required: Array, dead_share: float
+    ) -> Array:
         dtypes = frame.dtypes.tolist()
         pieces: list[tuple[Any, Array]] = []
         typed, others = {}, {}
@@ -233,6 +240,11 @@ class InputSchema:
             pieces.append(([self._places[name] for name in typed], self.with_gaps(numbers)))
         if others:
             numbers = series.numbers_of(others, self.reader)[0].T
+            dead = {name for name, each in zip(others, numbers.T, strict=True) if _is_dead(each)}
+            pairs = zip(self.sources, required, strict=True)
+            lost = sum(used and (name in dead or name not in positions) for name, used in pairs)
+            if dead_share and lost <= most_dead(dead_share, required):
+                numbers[np.isinf(numbers)] = np.nan
             require_numbers(others, numbers)
             pieces.append(([self._places[name] for name in others], self.with_gaps(numbers)))
         if len(pieces) == 1 and pieces[0][0] == slice(0, len(self.columns)):
@@ -251,6 +263,21 @@ def with_entries(columns: Iterable[str], lengths: Mapping[str, int]) -> tuple[st
         for name in columns
         for each in (lists.entry_names(name, lengths[name]) if name in lengths else [name])
     )
+
+
+def most_dead(share: float, required: Array) -> int:
+    """How many of the required columns may give no numbers."""
+    count = int(np.count_nonzero(required))
+    return max(int(share * count), int(share > 0 and count >= _FEWEST_WITH_A_SPARE))
+
+
+def mostly_words(words: Any, gaps: Any, rows: int) -> Any:
+    """A sensor that gives numbers in most rows is alive, whatever the others hold."""
+    return (words > 0) & (2 * (words + gaps) > rows)
+
+
+def _is_dead(numbers: Array) -> bool:
+    return bool(mostly_words(np.isinf(numbers).sum(), np.isnan(numbers).sum(), len(numbers)))
 
 
 def label_limit(is_named: bool) -> float:
