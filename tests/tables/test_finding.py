@@ -57,7 +57,7 @@ WRAPPED = {
     + "ID_REF\ttemp\tflow\tload\n"
     + body("p{}_at\t", "\t")
     + "!end\n",
-    "comment named, never filled": "Channels\t3\t\t\nSamples\t12\t12\t12\n**End**\t\t\t\n"
+    "comment named, never filled": "Unit\tK\tm3\tkW\nSamples\t12\t12\t12\n**End**\t\t\t\n"
     + "X\ttemp\tflow\tload\tComment\n"
     + body("\t", "\t").replace("\n", "\tpump off\n", 1),
     "summaries": DATED + "Average,20.1,19.9,20.4\nStd dev,3.1,2.9,3.0\n",
@@ -67,6 +67,14 @@ WRAPPED = {
     "legend": DATED + '\ntemp: air, in the shade\n"flow: litres"\nRows,12\n',
     "legend as a table": SITES + "\ncode,meaning,from,by\nA,estimated,May,lab\n",
     "further section": "Monthly\n\n" + DATED + "\nYearly\n" + HEADER + body(values=VALUES[:3] + 1),
+    "sections of one length": "Gross\n"
+    + DATED
+    + "\nNet\n"
+    + HEADER
+    + body(values=VALUES + 1)
+    + "\n\n",
+    "prose as wide as the table": "Made on site, by hand, in May, with care\n\n,temp,flow,load\n"
+    + body(),
     "narrower section": DATED + "\nyear,rain\n2023,812.5\n2024,790.1\n",
     "smaller section first": "Targets\nday,a,b,c\n"
     + body(values=VALUES[:2] + 1)
@@ -93,6 +101,10 @@ def test_what_surrounds_the_table_is_passed_over_and_named(read, case):
     assert batch.notes == table.notes
 
 
+def test_a_last_row_whose_only_number_is_in_a_rare_column(read):
+    assert read("temp,flow,load,lab\n" + body("", end=",") + ",,,7.5\n").rows == 13
+
+
 def test_the_note_gives_the_lines(read):
     (note,) = read(WRAPPED["further section"]).notes
     assert "line 1 ('Monthly'), lines 17-21 ('Yearly'), where another section follows" in note
@@ -102,6 +114,8 @@ def test_the_note_gives_the_lines(read):
     "row",
     [
         "Max,1.5,2.5,3.5",
+        "Max,,,",
+        "Mill south,ND,ND,ND",
         "Total cholesterol,1.5,2.5,3.5",
         "St. Anne's (old),,,3.5",
         "Mill south,,,",

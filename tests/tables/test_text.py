@@ -117,7 +117,8 @@ def test_no_header_loses_no_row(read):
 
 
 @pytest.mark.parametrize(
-    "header", ["0,1,2", "0,1,2,3,4,5", "900,902,905,911", "2019,2020,2021", "400.5,401.0,401.5"]
+    "header",
+    ["0,1", "0,1,2", "0,1,2,3,4,5", "900,902,905,911", "2019,2020,2021", "400.5,401.0,401.5"],
 )
 def test_numbers_as_names(read, header):
     values = np.random.default_rng(0).normal(size=(12, header.count(",") + 1)).round(4)

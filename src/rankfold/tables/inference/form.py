@@ -147,7 +147,8 @@ class Form:
         shape = self.shape(row)
         if len(row) != self.width:
             return shape[self.kinds[:1] != "n" :]
-        return "".join([shape[column] for column in self.numeric])
+        pairs = zip(self.kinds, shape, strict=True)
+        return "".join([own for usual, own in pairs if usual == "n" or usual + own == " n"])
 
     def is_full(self, row: Row) -> bool:
         """Whether it has about as many numbers as the others."""
@@ -205,8 +206,10 @@ class Form:
         alike = labelled and _pattern(label) in self._labels
         gaps = [row[at] for at in self.numeric if kind_of(row[at], self.gaps) == "g"]
         if not words:  # Above the table, a dash means that a column has no unit.
-            return alike or any(below or gap != "-" for gap in gaps)
-        if 2 * (words + len(gaps)) < len(self.numeric):
+            described = sum(map(bool, row)) > len(gaps) + 1
+            return alike or (labelled and described) or any(below or gap != "-" for gap in gaps)
+        is_one_word = words > 1 and len({row[at] for at in self.numeric}) == 1  # Such as ND.
+        if (is_one_word and alike) or 2 * (words + len(gaps)) < len(self.numeric):
             return alike
         return below and (alike or (self.kinds[self._key] == "n" and words > 1))
 
@@ -233,7 +236,8 @@ class Form:
     def _has_foreign_label(self, row: Row, column: int) -> bool:
         label = row[column]
         is_level = self.words[column, label] > 1  # Such as Total, beside Male and Female.
-        if kind_of(label, self.gaps) != "w" or (is_level and self.is_full(row)):
+        is_name = label.lower() in _ALSO_NAMES
+        if kind_of(label, self.gaps) != "w" or (is_level if self.is_full(row) else is_name):
             return False
         usual = self.kinds[column : column + 1]
         # "Total cholesterol" may be one of the labels, but not one of the numbers.

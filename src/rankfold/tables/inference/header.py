@@ -52,16 +52,15 @@ def find_header(
         body = rows[header.start :]
         doubtful = (at for at, row in enumerate(body) if not any(row))
         _, length, further = header.extent.sort_out(body, doubtful, final=False)
-        sections.append((length, header))
         top = header.start + length
+        sections.append(([*filter(any, body[:length])], header))
         if stated or not further or not length or len(rows) - top <= length:
             break
-    length, header = max(sections, key=lambda each: each[0])
-    if further or len(sections) > 1:  # The other sections may have blurred its form.
-        form = Form.of(rows[header.start : header.start + length], settings.missing_values)
-        if form.width == header.extent.form.width:
-            return replace(header, extent=replace(header.extent, form=form))
-    return header
+    body, header = max(sections, key=lambda each: len(each[0]))
+    # The other sections may have blurred its form.
+    form = Form.of(body if further or len(sections) > 1 else [], settings.missing_values)
+    sharper = form.width == header.extent.form.width
+    return replace(header, extent=replace(header.extent, form=form)) if sharper else header
 
 
 def _header_from(
@@ -83,17 +82,10 @@ def _header_from(
         first = next(typical, len(rows)) if start is None else start
         named = _named_rows(rows, range(top, first), form, keys, expected, start is None)
         if start is None:
-            start = (
-                named.stop
-                if named
-                else max([top, *(at + 1 for at in range(top, first) if form.is_title(rows[at]))])
-            )
+            titles = (at + 1 for at in range(top, first) if form.is_title(rows[at]))
+            start = named.stop if named else max(titles, default=top)
             # Under several rows of names, pandas gives the index's name a line of its own.
-            if (
-                len(named) > 1
-                and start < first
-                and not (rows[start - 1][0] or any(rows[start][1:]))
-            ):
+            if len(named) > 1 and start < first and not any([rows[start - 1][0], *rows[start][1:]]):
                 named, start = range(named.start, start + 1), start + 1
             start += form.margin(rows[start:first])
     header = rows[named[0]] if named else ()
@@ -120,7 +112,9 @@ def _named_rows(
     if not rivals:
         return range(above.start, above.start)
     # A blank line, a title or a line of numbers parts the preamble from the header.
+    double_spaced = not any(map(any, rows[above.stop + 1 : above.stop + 4 : 2]))
     breaks = [at for at in above if len({*rows[at], ""}) < 3 or form.is_full(rows[at])]
+    breaks = [at for at in breaks if at not in rivals and (any(rows[at]) or not double_spaced)]
 
     @cache
     def merit(span: range) -> tuple[int, ...]:
@@ -130,10 +124,9 @@ def _named_rows(
             _shared(joined, keys),
             len(set(cells)),
             -len(span),
+            int(np.searchsorted(breaks, span[-1], "right")),
             not any(_unmarked(rows[span[-1]], form)[form.width :]),
             sum(kind in "wd" for kind in form.shape(cells)),
-            not form.is_data(rows[span[-1]]),
-            int(np.searchsorted(breaks, span[-1], "right")),
             span[0] if len(rivals) > _STACK else -span[0],
         )
 
@@ -152,7 +145,8 @@ def _could_name(row: Row, form: Form, is_nearest: bool) -> bool:
     if misfits or form.is_dated(row) or (any(cells[form.width + 1 :]) and not is_nearest):
         return False
     filled = [cell for cell in cells if cell]
-    wordy = 2 * measures.count("n") < len(measures.replace(" ", "")) or not form.numeric
+    wordy = 2 * measures.count("n") < len(measures.replace(" ", ""))
+    wordy |= form.numeric in ([], [0] * (not cells[0]))
     varied = len(set(filled)) > 1 or len(form.used) <= 1 + (not cells[0])
     return wordy and varied and 2 * len(filled) >= len(form.used)
 
@@ -175,7 +169,7 @@ def _is_header_of_numbers(rows: Sequence[Row], form: Form, has_rival: bool) -> b
     )
     whole = (own == own.round()).all()
     even = np.allclose(steps, steps[0]) and not np.allclose(others[0], others[0, 0])
-    counts = even and own[0] == 0 and steps[0] == 1
+    counts = (own == np.arange(len(own))).all() and not (body == own).all(axis=1).any()
     rises_alike = (np.sign(others) == np.sign(steps)).all(axis=1).any()
     ordered = abs(np.sign(steps).sum()) == len(steps) and (apart or not rises_alike)
     # Data is in order by chance as seldom as it is evenly spaced over half as many columns.
