@@ -34,7 +34,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Census:
     """What the scan has found in some rows."""
 
     profile: Profile
@@ -43,14 +43,14 @@ class Findings:
     """Like `traits`, of the held columns."""
 
     @classmethod
-    def of(cls, block: Block, plan: Plan) -> "Findings":
+    def of(cls, block: Block, plan: Plan) -> "Census":
         types = {name: decoded(block.cells[name].type) for name in plan.held}
         return cls(Profile.of(block, plan.numbers), block.traits(plan.numbers, plan.held), types)
 
-    def merge(self, later: "Findings") -> "Findings":
+    def merge(self, later: "Census") -> "Census":
         traits = {name: own.merge(later.traits[name]) for name, own in self.traits.items()}
         types = {name: _common_type(own, later.types[name]) for name, own in self.types.items()}
-        return Findings(self.profile.merge(later.profile), traits, types)
+        return Census(self.profile.merge(later.profile), traits, types)
 
 
 def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
@@ -62,15 +62,15 @@ def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
 
 @dataclass(frozen=True)
 class Scan:
-    findings: Findings | None = None
+    census: Census | None = None
     """None if there are no rows."""
     parts: list[Part] = field(default_factory=list)
     spool: Scratch | None = None
 
     def merge(self, later: "Scan") -> "Scan":
-        if self.findings and later.findings:
-            return Scan(self.findings.merge(later.findings), self.parts + later.parts)
-        return self if self.findings else later
+        if self.census and later.census:
+            return Scan(self.census.merge(later.census), self.parts + later.parts)
+        return self if self.census else later
 
 
 def scan_in_place(pieces: Sequence[InPlace], plan: Plan, engine: Threads | Cluster) -> Scan:
@@ -79,11 +79,11 @@ def scan_in_place(pieces: Sequence[InPlace], plan: Plan, engine: Threads | Clust
 
 
 def _scan_piece(plan: Plan, piece: InPlace) -> Scan:
-    each = (Findings.of(block, plan) for block in piece.read(plan.numbers, plan.held))
+    each = (Census.of(block, plan) for block in piece.read(plan.numbers, plan.held))
     if (first := next(each, None)) is None:
         return Scan()
-    findings = reduce(Findings.merge, each, first)
-    return Scan(findings, [replace(piece, rows=findings.profile.rows)])
+    census = reduce(Census.merge, each, first)
+    return Scan(census, [replace(piece, rows=census.profile.rows)])
 
 
 def scan_once(
@@ -95,8 +95,8 @@ def scan_once(
 ) -> Scan:
     """Read here, keeping the blocks in memory until they outgrow it and on disk from then on."""
 
-    def convert(piece: InPlace) -> list[tuple[Block, Findings]]:
-        return [(block, Findings.of(block, plan)) for block in piece.read(plan.numbers, plan.held)]
+    def convert(piece: InPlace) -> list[tuple[Block, Census]]:
+        return [(block, Census.of(block, plan)) for block in piece.read(plan.numbers, plan.held)]
 
     positions = {name: position for position, name in enumerate(plan.numbers)}
     room = settings.memory_mb * 2**20 if isinstance(engine, Threads) else 0
@@ -105,8 +105,8 @@ def scan_once(
     spooled: list[Part] = []
     waiting: deque[InMemory] = deque()
     for done, converted in enumerate(_in_order(convert, pieces, threads), 1):
-        for block, findings in converted:
-            total = total.merge(findings) if total else findings
+        for block, census in converted:
+            total = total.merge(census) if total else census
             waiting.append(InMemory(block, positions))
             room -= block.values.nbytes + sum(cells.nbytes for cells in block.cells.values())
         if done == 1 and sum(part.block.values.nbytes for part in waiting) * (expected - 2) > room:

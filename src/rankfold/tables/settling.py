@@ -50,10 +50,10 @@ class Scanned:
 
 
 def settle(table: Scanned, engine: Threads | Cluster) -> Dataset:
-    findings, name = table.scan.findings, table.reading.name
-    if findings is None:
+    census, name = table.scan.census, table.reading.name
+    if census is None:
         raise DataError(f"{name} has no rows of data.")
-    traits = findings.traits
+    traits = census.traits
     every = {each: table.overrides.reason(each, traits.get(each)) for each in table.columns}
     reasons = {each: why for each, why in every.items() if why}
     position = {each: index for index, each in enumerate(table.plan.numbers)}
@@ -64,7 +64,7 @@ def settle(table: Scanned, engine: Threads | Cluster) -> Dataset:
         layout=Layout(table.inputs),
         reasons=reasons,
         notes=(*table.reading.notes, *comma),
-        profile=findings.profile,
+        profile=census.profile,
         types={},
         output_types={},
         absent=frozenset(),
@@ -78,9 +78,9 @@ def settle(table: Scanned, engine: Threads | Cluster) -> Dataset:
     )
     if table.layout:
         dataset = _as_batch(dataset, table.layout, table, traits)
-        return _with_values(_with_types(dataset, findings.types, traits), table, position)
+        return _with_values(_with_types(dataset, census.types, traits), table, position)
     counts = _label_counts(dataset, table.overrides)
-    dataset = _with_types(_as_training(dataset, table, counts), findings.types, traits)
+    dataset = _with_types(_as_training(dataset, table, counts), census.types, traits)
     layout = replace(dataset.layout, types=_stored_types(dataset, traits))
     dataset = _with_values(replace(dataset, layout=layout), table, position)
     if target := table.overrides.target:

@@ -10,7 +10,7 @@ from rankfold.core.model.inputs import InputSchema
 from rankfold.tables.blocks import Block
 from rankfold.tables.parts import InMemory, Part
 from rankfold.tables.profile import Profile
-from rankfold.tables.scanning import Findings, Plan, Scan
+from rankfold.tables.scanning import Census, Plan, Scan
 
 
 def scan_matrix(
@@ -28,10 +28,10 @@ def scan_matrix(
 
     traits = Block(np.asarray(held), cells).traits(plan.held, plan.held)
     types = dict.fromkeys(plan.held, pa.float64())
-    findings = Findings(Profile.of(Block(matrix, {}), plan.numbers), traits, types)
+    census = Census(Profile.of(Block(matrix, {}), plan.numbers), traits, types)
     position = {name: index for index, name in enumerate(plan.numbers)}
     parts: list[Part] = [
         InMemory(Block(matrix[rows], {name: each[rows] for name, each in cells.items()}), position)
         for rows in row_blocks(matrix, chunk_cells)
     ]
-    return Scan(findings, parts), matrix
+    return Scan(census, parts), matrix
