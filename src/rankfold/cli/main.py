@@ -83,7 +83,5 @@ def _route_messages() -> None:
     ours.handlers, ours.propagate = [_Terminal()], False
     ours.setLevel(logging.INFO)
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-    # MLflow resets this logger's level whenever it opens a database.
-    logging.getLogger("alembic.runtime.migration").addFilter(lambda r: r.levelno > logging.INFO)
     if "PREFECT_LOGGING_LEVEL" not in os.environ:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
