@@ -46,6 +46,12 @@ def test_a_cell_that_really_holds_records_needs_the_users_word(read):
     assert read(rows, quotes=True, chunk_mb=1e-4).rows == 40
 
 
+def test_a_cell_with_a_comma_and_a_line_break_is_no_record(read):
+    cells = ['"a,""b""\nc"', '"12 Main St,\nLeeds"', '"note\n"']
+    rows = [f"{cell},1.5" for cell in cells] + ["d,2.5"]
+    assert read(rows, header="note,x", numeric=["x"]).rows == 4
+
+
 def test_a_ragged_line_is_refused_by_its_number(read):
     rows = lines()
     rows[3] = rows[3].replace("ok", '"two\nlines"')

@@ -46,7 +46,8 @@ def find_header(
         raise DataError("It is empty.")
     keys = {names.key(name) for name in known if not names.is_unnamed(name)}
     stated = (start, settings.skip_rows, settings.header_rows, settings.last_line) != (None,) * 4
-    sections, top = [], 0
+    sections: list[tuple[list[Row], Header]] = []
+    top = 0
     while len(sections) < _MOST_SECTIONS:
         header = _header_from(top, rows, settings, keys, start)
         body = rows[header.start :]

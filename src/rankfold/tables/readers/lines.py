@@ -20,9 +20,13 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 _OTHER_SCRIPTS = ("cp1251", "cp949", "cp932", "gb18030", "big5")
 """Their words are runs of high bytes. Offered without one, they turn "°C" into a character."""
 _ENCODING_SAMPLE = 2**20
+"""Bytes: the header and thousands of rows."""
 _DIALECT_LINES, _DIALECT_SAMPLE = 20, 4000
 """Lines and characters from which the delimiter is found. The library is slow on more."""
 _IN_CACHE = 2**18
+"""Bytes that are compared at once, so that the results stay in the processor's cache."""
+_REACH_AMONG_STRAYS = 2**16
+"""How far a closing quote is sought once one has strayed, or each line could search them all."""
 _NUMERAL = re.compile(rb"(?<![\w.])\d[\d.]*+(?!\w)")
 _SPLIT_NUMBERS = re.compile(r"(^|,)[-\d.]+([ ;\t|]+[-\d.]+)+(,|$)")
 """As in `1,5 2,5`, where the commas may well be inside the numbers."""
@@ -74,10 +78,10 @@ def count_lines(block: bytes) -> int:
     for start in range(0, len(block), _IN_CACHE):
         codes = np.frombuffer(block, np.uint8)[start : start + _IN_CACHE + 1]
         feeds = codes == ord("\n")
-        ends += np.count_nonzero(feeds[:_IN_CACHE])
+        ends += int(np.count_nonzero(feeds[:_IN_CACHE]))
         if block.find(b"\r", start, start + _IN_CACHE) >= 0:
-            ends += np.count_nonzero((codes[:-1] == ord("\r")) & ~feeds[1:])
-    return int(ends) + (block[-1:] not in b"\n")
+            ends += int(np.count_nonzero((codes[:-1] == ord("\r")) & ~feeds[1:]))
+    return ends + (block[-1:] not in b"\n")
 
 
 def count_numbers(line: bytes) -> int:
@@ -148,12 +152,15 @@ class Dialect:
         if not any(map(self.is_open, lines)):
             return Records(lines, range(len(lines) + 1), set())
         texts: list[bytes] = []
-        starts, strays, offset = [0], set(), 0
+        strays: set[int] = set()
+        starts, offset = [0], 0
         while starts[-1] < len(lines):
             text = lines[starts[-1]]
             if self.is_open(text):
-                whole = self._closed.match(block, offset, offset + limits.LINE_BYTES)
-                if not whole and not final and len(block) - offset < limits.LINE_BYTES:
+                reach = _REACH_AMONG_STRAYS if strays else limits.LINE_BYTES
+                whole = self._closed.match(block, offset, offset + reach)
+                whole = whole if whole and len(whole[0]) < reach else None
+                if not whole and not final and len(block) - offset < reach:
                     break
                 if whole and (self.quotes or self._is_one_record(whole[0], width)):
                     text = whole[0]
@@ -174,7 +181,9 @@ class Dialect:
             fields = re.split(rb"\r\n|[\r\n%s]" % re.escape(mark), inside := cell[0][1:-1])
             has_number = any(re.fullmatch(rb' *"*[-+]?[\d.,]*\d"* *', each) for each in fields)
             is_prose = re.search(re.escape(mark.strip()) + rb" [^\d\s+-]", inside)
-            holds_record = inside.count(mark) >= found - 1 and (has_number or not is_prose)
+            count, breaks = inside.count(mark), len(cell[0].splitlines()) - 1
+            is_regular = count == breaks * (found - 1) > 1 and not is_prose
+            holds_record = is_regular or (has_number and count >= found - 1)
             opens_cell = has_number and mark in inside and not fields[-1]
             ends_cell = record[cell.end() :].lstrip(b" " * (mark != b" "))[:1] in mark + b"\r\n"
             if holds_record or opens_cell or not ends_cell:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable
-from typing import IO, Any
+from typing import Any
 
 import pandas as pd
 
@@ -28,7 +28,7 @@ def read_package(file: File, kind: Format, settings: InputSettings) -> RawTable:
     return read_frame(frame, settings)
 
 
-def _labelled(read: Callable[[IO[bytes], bool], Any], content: bytes) -> Any:
+def _labelled(read: Callable[[io.BytesIO, bool], Any], content: bytes) -> Any:
     """A column whose values all have labels is a category. One with a few stays numbers."""
     frame = read(io.BytesIO(content), True)
     partly = [
@@ -41,11 +41,11 @@ def _labelled(read: Callable[[IO[bytes], bool], Any], content: bytes) -> Any:
     return frame
 
 
-def _stata(stream: IO[bytes], labels: bool) -> Any:
+def _stata(stream: Any, labels: bool) -> Any:
     return pd.read_stata(stream, convert_categoricals=labels)
 
 
-def _spss(stream: IO[bytes], labels: bool) -> Any:
+def _spss(stream: Any, labels: bool) -> Any:
     try:
         import pyreadstat
     except ImportError:

@@ -259,7 +259,7 @@ def _microseconds(time: pa.Array, name: str) -> Array:
 def _parsed_times(cells: Any, name: str) -> Array:
     with warnings.catch_warnings(action="ignore"):  # It warns when the order cannot be as asked.
         guesses = [guess_datetime_format(str(cells[0]), dayfirst=each) for each in (False, True)]
-    readings = []
+    readings: list[Array] = []
     for pattern in ("ISO8601", *dict.fromkeys(filter(None, guesses)), "mixed"):
         if pattern != "mixed" or not readings:
             times = pd.to_datetime(cells, format=pattern, errors="coerce", utc=True)

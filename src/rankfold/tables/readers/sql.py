@@ -68,7 +68,7 @@ def next_rows(url: str, query: str | None, column: str, after: str | None) -> Ne
 def count_rows(window: NewRows, query: str | None) -> int:
     rows, _ = _between(_required(query, window.url), window.column, window.after, window.until)
     with _connected(window.url) as connection:
-        return int(connection.scalar(rows.add_columns(sa.func.count())))
+        return int(connection.execute(rows.add_columns(sa.func.count())).scalar_one())
 
 
 def _between(

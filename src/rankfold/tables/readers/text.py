@@ -226,7 +226,7 @@ class _Body:
         ragged = ~blank & (widths != width) & (widths != self.extent.form.width)
         ragged[list(records.strays)] = True
         doubtful = ragged.copy()
-        for position in np.flatnonzero(blank[:-1] & ~blank[1:]) + 1:
+        for position in (np.flatnonzero(blank[:-1] & ~blank[1:]) + 1).tolist():
             text = texts[position]
             doubtful[position] |= 2 * len(text.translate(None, _DIGITS)) > len(text)
         if longest := max(self.extent.header, key=len, default="").encode():
@@ -244,7 +244,7 @@ class _Body:
         used = ~(blank | ragged)
         used[list(skipped)] = False
         self.waiting = b"".join([*texts[end:], records.rest])
-        for position in np.flatnonzero(used & (widths < width)):  # It lacks the optional comment.
+        for position in np.flatnonzero(used & (widths < width)).tolist():  # Without the comment.
             texts[position] = texts[position].rstrip(b"\r\n") + mark + b"\n"
         table = self.parser.parse(b"".join([texts[at] for at in np.flatnonzero(used[:end])]))
         self.line += records.lines[end]
