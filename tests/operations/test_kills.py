@@ -8,10 +8,13 @@ from collections import Counter
 from contextlib import closing, suppress
 
 import pandas as pd
+import pytest
 
 from rankfold.config.names import Reference
 from rankfold.registry import packaging, versions
 from support import factor_table, finish, processes_in, saved, start, wait_for
+
+pytestmark = pytest.mark.slow
 
 ROWS = 100_000
 COMMANDS = [["train", "table.parquet"], ["score", "table.parquet", "-o", "out/scored.csv"]]
