@@ -41,7 +41,7 @@ def checked_of(values, names=None, carried=None, layout=None, **settings):
 def training_of(values, names=None, carried=None, settings=None, **options):
     checked, options = checked_of(values, names, carried, **settings or {}), FitOptions(**options)
     statistics = summarize(checked.dataset.numbers, checked.dataset.inputs, options)
-    fit = fit_model(statistics, *choose_k(statistics, options), options)
+    fit = fit_model(statistics, choose_k(statistics, options), options)
     stability, decision = bootstrap(fit, statistics.sample), Decision(True, "it is the first")
     return TrainingFacts("plant", 1, checked, fit, statistics.sample, stability, decision)
 

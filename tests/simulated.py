@@ -1,10 +1,14 @@
 """Tables whose truth is known."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import subspace_angles
 from scipy.signal import lfilter
+
+from rankfold.core.stats.chunks import Chunk
+from rankfold.engines import PartitionedTable, Threads
 
 DRAWS = {
     "gaussian": lambda rng, shape: rng.normal(size=shape),
@@ -42,6 +46,12 @@ class Source:
 
 def hide(table, share, rng):
     return np.where(rng.random(table.shape) < share, np.nan, table)
+
+
+def in_chunks(values, rows, engine=None, **settings):
+    chunks = [Chunk(start, values[start : start + rows]) for start in range(0, len(values), rows)]
+    partitions = [partial(list, chunks[start : start + 3]) for start in range(0, len(chunks), 3)]
+    return PartitionedTable(partitions, values.shape, engine or Threads(), **settings)
 
 
 def angle(components, others):

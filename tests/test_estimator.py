@@ -24,7 +24,9 @@ def frame():
     return pd.DataFrame(Source(8, 2)(300), columns=[f"sensor {n}" for n in range(8)])
 
 
-@estimator_checks.parametrize_with_checks([Reducer(), Reducer(1, scaling="standard", whiten=True)])
+@estimator_checks.parametrize_with_checks(
+    [Reducer(), Reducer(1, scaling="standard", whiten=True), Reducer(supervised=True)]
+)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

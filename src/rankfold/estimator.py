@@ -12,11 +12,12 @@ from joblib import effective_n_jobs
 from pydantic import ValidationError
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from rankfold.core import storage, training
 from rankfold.core.fit.folds import plan_folds
 from rankfold.core.fit.options import FitOptions, LimitKind, Rotation, Rule, Scaling
+from rankfold.core.fit.target import Extension, Target
 from rankfold.core.model.cells import (
     SAMPLE_CELLS,
     Array,
@@ -26,6 +27,7 @@ from rankfold.core.model.cells import (
     stored_cells,
 )
 from rankfold.core.model.inputs import InputSchema
+from rankfold.core.model.inputs.targets import classes_of, target_of
 from rankfold.core.model.io import MODEL
 from rankfold.core.model.model import Model
 from rankfold.core.model.monitor import Diagnosis
@@ -51,6 +53,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     n_components : "cv", "shared", "all", "kaiser", "elbow", "parallel", a share or a count
+    supervised : choose the features for `y`, an amount or a class, by partial least squares
     categories : further columns to encode as categories, such as integer codes
     scaling : "robust" (median and IQR, with outliers tamed), "standard" or "none"
     max_components, min_variance : bounds on whatever `n_components` gives; the first wins
@@ -88,6 +91,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self,
         n_components: Rule | int | float = "cv",
         *,
+        supervised: bool = False,
         categories: Collection[Any] | None = None,
         scaling: Scaling = "robust",
         max_components: int | None = None,
@@ -102,6 +106,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         n_jobs: int | None = -1,
     ) -> None:
         self.n_components = n_components
+        self.supervised = supervised
         self.categories = categories
         self.scaling = scaling
         self.max_components = max_components
@@ -119,25 +124,29 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Rows that share a label in `groups` stay in one fold. A weight of 2 counts twice."""
         options = self._options()
         values, inputs = self._training_values(X)
-        codes = _codes(groups)
+        codes, target = _codes(groups), _target(y) if self.supervised else None
         if sample_weight is not None:
             rows = repeats_for(sample_weight, values)
             values, codes = values[rows], None if codes is None else codes[rows]
-        fit = training.fit(self._table(values), inputs, options, codes)
+            target = target and replace(target, labels=target.labels[rows])
+        fit = training.fit(self._table(values), inputs, options, codes, target)
         if (
-            options.n_components in ("cv", "shared")
+            not target
+            and options.n_components in ("cv", "shared")
             and len(inputs.columns) > 1
             and not fit.selection.has_structure
         ):
             warnings.warn(fit.selection.reason, stacklevel=2)
         return self._adopt(fit)
 
-    def partial_fit(self, X: Any, y: object = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from further rows. The first call fixes the columns, k and the features' axes."""
         if not hasattr(self, "_fit"):
-            return self.fit(X)
+            return self.fit(X, y)
         table = self._table(self._values(X))
-        fit = training.update(self._fit, table, self.forget)
+        supervision = self._fit.sufficient.supervision
+        target = _target(y, supervision.extension) if supervision and y is not None else None
+        fit = training.update(self._fit, table, self.forget, target)
         return self._adopt(replace(fit, model=keep_axes(fit.model, self._model)))
 
     def transform(self, X: Any) -> Array:
@@ -189,6 +198,10 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def bootstrap(self, X: Any, groups: Any = None) -> Stability:
         """Given the fitted table: 95% intervals, and a verdict on each component."""
+        if self._fit.selection.target:
+            raise ConfigError(
+                "bootstrap is about principal components; this Reducer is supervised."
+            )
         sample = draw(self._table(self._values(X)), self._fit.options.random_state)
         labels = plan_folds(sample, self._model.scaler, self.folds, _codes(groups))[2]
         return bootstrap(self._fit, replace(sample, groups=labels))
@@ -218,6 +231,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.required = self.supervised
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -332,6 +346,17 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         result = np.empty((values.shape[0], width), dtype)
         self._in_parts(lambda rows: fill(values[rows], result[rows]), values)
         return result
+
+
+def _target(y: Any, known: Extension | None = None) -> Target:
+    if y is None:
+        raise ValueError("A supervised Reducer requires y to be passed, but the target y is None.")
+    if not isinstance(y, pd.Series | pd.Categorical):
+        y = column_or_1d(np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object))
+    column = pd.Series(y).infer_objects()
+    name = known.name if known else "y" if column.name is None else str(column.name)
+    classes = known.classes if known else classes_of(name, column)
+    return Target(name, target_of(name, column, classes), classes)
 
 
 def _as_pandas(frame: Any) -> Any:

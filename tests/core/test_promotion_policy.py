@@ -5,8 +5,12 @@ from sklearn.linear_model import LogisticRegression
 
 from rankfold import Reducer
 from rankfold.config.settings import Promotion
-from rankfold.core.stability.alignment import ordinary_rows
+from rankfold.core import training
+from rankfold.core.fit.options import FitOptions
+from rankfold.core.model.inputs import InputSchema
 from rankfold.core.stability.promotion import Incumbent, align, judge
+from rankfold.engines import ArrayTable
+from rankfold.estimator import _target
 from support import factor_table
 
 
@@ -24,16 +28,29 @@ def numbers(table):
 
 
 def fitted(table, **options):
-    return Reducer(**options).fit(numbers(table))._model
+    return Reducer(**options).fit(numbers(table), table["label"])._fit
 
 
 def challenge(champion, table, rules=None, anchor=None, after_drift=False, **options):
-    """The aligned model of a table, and the decision on it."""
-    model, rules = fitted(table, **options), rules or Promotion()
-    rows = ordinary_rows(model, numbers(table).to_numpy())
-    model = align(model, champion, rows, rules)
+    """The aligned fit of a table, and the decision on it."""
+    rules, incumbent, inputs = (
+        rules or Promotion(),
+        Incumbent(2, champion),
+        InputSchema.infer(numbers(table)),
+    )
+    values = ArrayTable(inputs.values_of(numbers(table), np.ones(len(inputs.columns), bool)))
+    target = _target(table["label"]) if options.pop("supervised", False) else None
+    statistics = training.summarize(values, inputs, FitOptions(**options), target=target)
+    fit = training.fit_model(
+        statistics, training.choose_k(statistics, FitOptions(**options)), FitOptions(**options)
+    )
+    fit = align(fit, incumbent, statistics.sample, rules)
     anchor = anchor and Incumbent(1, anchor)
-    return model, judge(model, Incumbent(2, champion), rows, rules, anchor, after_drift)
+    return fit, judge(fit, incumbent, statistics.sample, rules, anchor, after_drift)
+
+
+def features(fit, table):
+    return fit.model.transform(fit.model.inputs.values_of(table, fit.model.used))
 
 
 def shifted(table, by):
@@ -46,7 +63,7 @@ def champion():
 
 
 def test_the_first_model_is_promoted(champion):
-    assert judge(champion, None, np.empty((0, 12)), Promotion(automatic=False)).promoted
+    assert judge(champion, None, None, Promotion(automatic=False)).promoted
 
 
 @pytest.mark.parametrize("population", [factor_table, twins])
@@ -54,17 +71,14 @@ def test_a_classifier_survives_ten_retrains(population):
     first, exam = population(0, 2000), population(99, 5000)
     anchor = champion = fitted(first)
 
-    def features(table):
-        return champion.transform(numbers(table).to_numpy())
-
-    classifier = LogisticRegression().fit(features(first), first["label"])
-    accuracies, promoted = [classifier.score(features(exam), exam["label"])], 0
+    classifier = LogisticRegression().fit(features(champion, first), first["label"])
+    accuracies, promoted = [classifier.score(features(champion, exam), exam["label"])], 0
     for seed in range(1, 11):
         model, decision = challenge(champion, population(seed, 2000), anchor=anchor)
         if decision.promoted:
             champion, promoted = model, promoted + 1
-        accuracies.append(classifier.score(features(exam), exam["label"]))
-    assert promoted >= 8
+        accuracies.append(classifier.score(features(champion, exam), exam["label"]))
+    assert promoted >= 9
     assert min(accuracies) > accuracies[0] - 0.01 > 0.85
 
 
@@ -74,7 +88,8 @@ def test_a_classifier_survives_ten_retrains(population):
         (factor_table(structure=1), {}, "agreement with the champion"),
         (factor_table(structure=1), {"rules": Promotion(keep_axes=True)}, "agreement with the"),
         (shifted(factor_table(1), 1), {}, "agreement with the champion"),
-        (factor_table(1).assign(x3=0.5), {}, "no longer uses x3"),
+        (factor_table(1).assign(x3=0.5), {}, "differs from the champion's in x3"),
+        (factor_table(1).drop(columns="x3"), {}, "no longer uses x3"),
         (numbers(factor_table(1)).add_prefix("new ").assign(label=""), {}, "also needs new x0"),
         (factor_table(1), {"n_components": 2}, "2 features and the champion 3"),
         (factor_table(), {"rules": Promotion(automatic=False)}, "automatic is off"),
@@ -89,9 +104,49 @@ def test_what_would_surprise_a_downstream_model_waits(champion, table, options, 
 
 def test_small_steps_do_not_add_up_unnoticed():
     table = twins(0, 2000)
-    anchor = fitted(table)
-    champion, decision = challenge(anchor, shifted(table, 0.09))
-    assert decision.promoted
-    assert challenge(champion, shifted(table, 0.18))[1].promoted
-    _, decision = challenge(champion, shifted(table, 0.18), anchor=anchor)
+    anchor, champion = fitted(table), fitted(shifted(table, 0.3))
+    assert challenge(champion, shifted(table, 0.3))[1].promoted
+    _, decision = challenge(champion, shifted(table, 0.3), anchor=anchor)
     assert "version 1, which defined the features" in decision.reason
+
+
+def mixed(seed, rows=1500):
+    """Weak components, a long tail, a rare flag and a category whose levels nearly tie."""
+    rng = np.random.default_rng(seed)
+    table = factor_table(seed, rows, strengths=(3, 1, 0.5, 0.3, 0.25))
+    table["amount"] = np.exp(table["x0"] - 10 + 0.3 * rng.normal(size=rows))
+    table["region"] = rng.choice(["north", "south", "east", "west"], rows)
+    table["flag"] = (rng.random(rows) < 0.001).astype(int)
+    signal = np.log(table["amount"]) + (table["region"] == "east")
+    return table.assign(label=signal + 0.3 * rng.normal(size=rows))
+
+
+@pytest.mark.parametrize("options", [{}, {"whiten": True}, {"supervised": True}])
+def test_a_retrain_keeps_the_champions_features(options):
+    champion, exam = fitted(mixed(0), **options), mixed(9).assign(flag=0)
+    for seed in (1, 2, 3):
+        fit, decision = challenge(champion, mixed(seed), **options)
+        assert decision.promoted, decision.reason
+        close = np.isclose(features(fit, exam), features(champion, exam), atol=1e-8)
+        assert close.all(axis=1).mean() > 0.99  # the rest are clipped at another bound
+
+
+def test_a_target_that_follows_other_columns_now_waits():
+    champion, table = fitted(mixed(0), supervised=True), mixed(1)
+    table["label"] = table["x7"] - table["x9"] + 3 * (table["region"] == "west")
+    assert not challenge(champion, table, supervised=True)[1].promoted
+
+
+@pytest.mark.parametrize("change", ["swap", "unit"])
+def test_a_change_in_two_of_many_columns_waits(change):
+    champion, table = (
+        fitted(factor_table(0, 1000, (30, 20), 200)),
+        factor_table(1, 1000, (30, 20), 200),
+    )
+    if change == "swap":
+        table[["x3", "x4"]] = table[["x4", "x3"]].to_numpy()
+    else:
+        table["x3"] *= 1.1
+    decision = challenge(champion, table)[1]
+    assert not decision.promoted
+    assert "x3" in decision.reason

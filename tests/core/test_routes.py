@@ -1,7 +1,5 @@
 """Memory, chunks, sparse storage, every solver and a cluster all give one model."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -14,7 +12,6 @@ from rankfold.core import storage
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.model.inputs import InputSchema
 from rankfold.core.model.io import MODEL
-from rankfold.core.stats.chunks import Chunk
 from rankfold.core.stats.quantiles import (
     QUARTILES,
     Ranks,
@@ -23,17 +20,11 @@ from rankfold.core.stats.quantiles import (
     streamed_quartiles,
 )
 from rankfold.core.training import fit
-from rankfold.engines import ArrayTable, Cluster, PartitionedTable, Threads
+from rankfold.engines import ArrayTable, Cluster, Threads
 from rankfold.registry import formats
-from simulated import Source, angle
+from simulated import Source, angle, in_chunks
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-
-
-def in_chunks(values, rows, engine=None, **settings):
-    chunks = [Chunk(start, values[start : start + rows]) for start in range(0, len(values), rows)]
-    partitions = [partial(list, chunks[start : start + 3]) for start in range(0, len(chunks), 3)]
-    return PartitionedTable(partitions, values.shape, engine or Threads(), **settings)
 
 
 def train(table):

@@ -4,12 +4,14 @@ from typing import Any
 
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.fit.summarize import SufficientStatistics
-from rankfold.core.model.io import Record
+from rankfold.core.fit.target import Extension, Supervision
+from rankfold.core.model.io import ARCSINH, Record
 from rankfold.core.model.model import Model
 from rankfold.core.monitoring.baseline import Baseline, ColumnBaseline
 from rankfold.core.monitoring.calibration import Calibration
 from rankfold.core.monitoring.limits import HeldOut
 from rankfold.core.selection.rules import Selection
+from rankfold.core.selection.supervised import TargetScores
 from rankfold.core.stats.covariance import LowRank, Moments
 from rankfold.core.stats.quantile_sketch import QuantileSketch
 from rankfold.core.training import Fit
@@ -50,6 +52,30 @@ OPTIONS = Record(
     folds="folds",
     random_state="random_state",
 )
+TARGET_SCORES = Record(
+    TargetScores,
+    name="name",
+    metric="metric",
+    supervised="supervised",
+    unsupervised="unsupervised",
+    all_columns="all_columns",
+)
+EXTENSION = Record(
+    Extension,
+    name="name",
+    classes="classes",
+    center="center",
+    scale="scale",
+    arcsinh=("arcsinh", ARCSINH),
+)
+SUPERVISION = Record(
+    Supervision,
+    extension=("extension", EXTENSION),
+    moments=("moments", MOMENTS),
+    transformed="transformed",
+    depth="depth",
+    predictive="predictive",
+)
 SELECTION = Record(
     Selection,
     k="k",
@@ -62,6 +88,7 @@ SELECTION = Record(
     goal="goal",
     represented="represented",
     barely_represented="barely_represented",
+    target=("target", TARGET_SCORES),
 )
 CALIBRATION = Record(dict, held_out=("held_out", HELD_OUT), spike="spike")
 SUFFICIENT = Record(
@@ -70,6 +97,7 @@ SUFFICIENT = Record(
     sketch=("sketch", SKETCH),
     moments=("moments", MOMENTS),
     low_rank=("low_rank", LOW_RANK),
+    supervision=("supervision", SUPERVISION),
 )
 FIT = Record(
     dict,

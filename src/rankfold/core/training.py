@@ -7,13 +7,15 @@ import numpy as np
 from rankfold.core.fit import train
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.fit.summarize import Statistics, SufficientStatistics, conversion, summarize
+from rankfold.core.fit.target import Target
 from rankfold.core.model.cells import Array
 from rankfold.core.model.inputs import InputSchema
 from rankfold.core.model.model import Model
 from rankfold.core.monitoring.calibration import Calibration, calibrate
-from rankfold.core.selection.rules import Selection, choose_k
+from rankfold.core.selection.rules import Chosen, Selection, choose_k
+from rankfold.core.selection.supervised import continued, project_supervised
 from rankfold.core.stats.chunks import Table
-from rankfold.core.stats.eigen import Solver, Spectrum, solver_for
+from rankfold.core.stats.eigen import Solver, solver_for
 from rankfold.errors import ConfigError
 
 __all__ = ["Fit", "choose_k", "fit", "fit_model", "summarize", "update"]
@@ -37,6 +39,8 @@ class Fit:
     gross_rows: Array
     """Row numbers, from 0, of the first 1,000 rows that were left out as gross errors."""
     gross_row_count: int
+    inherits: bool = False
+    """Its features are an earlier version's, and not its own components."""
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -49,15 +53,15 @@ class Fit:
 
 def fit_model(
     statistics: Statistics,
-    selection: Selection,
-    spectrum: Spectrum,
+    chosen: Chosen,
     options: FitOptions,
     earlier: Fit | None = None,
 ) -> Fit:
     """For an update, `earlier` is the fit so far, with the weight that its rows still have."""
-    scaler, k = statistics.scaler, selection.k
-    spectrum = train.of_every_row(statistics, spectrum, k)
-    watched = train.project(statistics, spectrum, _watched(selection, options, earlier))
+    scaler, selection, k = statistics.scaler, chosen.selection, chosen.selection.k
+    monitored = _watched(selection, options, earlier)
+    spectrum = train.of_every_row(statistics, chosen.spectrum, max(k, monitored))
+    watched = train.project(statistics, spectrum, monitored)
     before = None
     if earlier:
         before = earlier.calibration.converted(*conversion(earlier.model.scaler, scaler))
@@ -68,8 +72,11 @@ def fit_model(
     numbers = slice(scaler.numbers)
     center[scaler.source[numbers]] = statistics.center[numbers]
     scale[scaler.source[numbers]] = statistics.scale[numbers]
-    projection = train.project(statistics, spectrum, k, options)
-    kept = np.square(projection.axes) @ projection.variances
+    if chosen.supervision:
+        projection, kept = project_supervised(statistics, chosen.supervision, k, options)
+    else:
+        projection = train.project(statistics, spectrum, k, options)
+        kept = np.square(projection.axes) @ projection.variances
     model = Model(
         statistics.inputs, scaler, center, scale, statistics.factor_model, projection, monitor
     )
@@ -79,9 +86,9 @@ def fit_model(
     return Fit(
         model=model,
         options=options,
-        selection=selection.representing(train.represented(statistics, kept), statistics),
+        selection=selection.representing(kept, statistics.variances, scaler),
         calibration=calibration,
-        sufficient=train.sufficient(statistics, spectrum, k),
+        sufficient=train.sufficient(statistics, spectrum, k, chosen.supervision),
         rows=statistics.sample.table_rows + (earlier.rows if earlier else 0),
         eigenvalues=spectrum.values,
         total_variance=float(statistics.variances.sum()),
@@ -93,12 +100,18 @@ def fit_model(
     )
 
 
-def fit(table: Table, inputs: InputSchema, options: FitOptions, groups: Array | None = None) -> Fit:
-    statistics = summarize(table, inputs, options, groups)
-    return fit_model(statistics, *choose_k(statistics, options), options)
+def fit(
+    table: Table,
+    inputs: InputSchema,
+    options: FitOptions,
+    groups: Array | None = None,
+    target: Target | None = None,
+) -> Fit:
+    statistics = summarize(table, inputs, options, groups, target=target)
+    return fit_model(statistics, choose_k(statistics, options), options)
 
 
-def update(fit: Fit, table: Table, forget: float = 0.0) -> Fit:
+def update(fit: Fit, table: Table, forget: float = 0.0, target: Target | None = None) -> Fit:
     """The columns in use and k stay. Scales, components and limits follow the rows.
 
     `forget` is the share of the earlier rows' weight that is dropped first.
@@ -110,16 +123,25 @@ def update(fit: Fit, table: Table, forget: float = 0.0) -> Fit:
     prior = fit.sufficient.weighted(
         max(1 - forget, min(1, (k + 2) / fit.sufficient.covariance.rows))
     )
-    statistics = summarize(table, fit.model.inputs, fit.options, prior=prior)
-    spectrum = train.principal_components(statistics, k + train.SPARE_COMPONENTS)
+    if (supervision := prior.supervision) and not supervision.moments:
+        raise ConfigError("A supervised model this wide cannot be updated. Train on all the rows.")
+    if supervision and not target:
+        target = Target.unlabelled(supervision.extension, table.shape[0])
+    statistics = summarize(table, fit.model.inputs, fit.options, prior=prior, target=target)
+    spectrum = train.principal_components(
+        statistics, max(k, _watched(fit.selection, fit.options, fit)) + train.SPARE_COMPONENTS
+    )
     selection = replace(fit.selection, reason=f"k = {k}: an update keeps the model's count.")
-    return fit_model(statistics, selection, spectrum, fit.options, replace(fit, sufficient=prior))
+    chosen = Chosen(selection, spectrum, supervision and continued(supervision, statistics))
+    return fit_model(statistics, chosen, fit.options, replace(fit, sufficient=prior))
 
 
 def _watched(selection: Selection, options: FitOptions, earlier: Fit | None) -> int:
     """T2 and Q split a row into what the columns share and the rest, unless k was set otherwise."""
     if earlier:
         return len(earlier.model.monitor.projection.variances)
+    if selection.target:
+        return selection.shared or 1
     if options.n_components in ("cv", "all"):
         return min(selection.shared or selection.k, selection.k)
     return selection.k

@@ -4,7 +4,6 @@ from prefect import flow
 
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
-from rankfold.core.stability.alignment import ordinary_rows
 from rankfold.flows import outcomes
 from rankfold.flows.recovery import recorded
 from rankfold.registry.records import recipe_of, trained_already
@@ -41,19 +40,17 @@ def train(
 
         options = fit_options(settings)
         statistics = summarize(checked.dataset, options, settings)
-        fit = fit_model(statistics, *choose_k(statistics, options), options)
-        rows = ordinary_rows(fit.model, statistics.sample.values)
-        fit = align(fit, rows, settings)
-        stability = resample(fit, statistics.sample)
+        fit = fit_model(statistics, choose_k(statistics, options), options)
+        sample = statistics.sample
+        fit = align(fit, sample, settings)
+        stability = resample(fit, sample)
 
         log_training(run, settings, checked.dataset, fit, stability)
         log_rows(run, checked.dataset)
         tags = {"recipe": recipe, "origin": "drift" if after_drift else "train"}
         with exclusively(name):
-            decision = decide(fit.model, rows, settings, after_drift)
-            version = register(run, name, fit, checked.contract, rows, tags)
-            report = report_training(
-                run, checked, fit, statistics.sample, stability, version, decision
-            )
+            decision = decide(fit, sample, settings, after_drift)
+            version = register(run, name, fit, checked.contract, sample, tags)
+            report = report_training(run, checked, fit, sample, stability, version, decision)
             set_alias(run, version, decision)
     return outcomes.Trained.of(*report, checked)

@@ -4,7 +4,6 @@ from prefect import flow
 
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
-from rankfold.core.stability.alignment import ordinary_rows, topped_up
 from rankfold.flows import outcomes
 from rankfold.flows.recovery import recorded
 from rankfold.registry.store import exclusively
@@ -43,14 +42,13 @@ def _update(data: Source, settings: Settings) -> outcomes.Trained:
 
         fit = add_rows(fit, checked.dataset, settings.forget)
         sample = draw_sample(checked.dataset)
-        rows = topped_up(fit.model, ordinary_rows(fit.model, sample.values))
-        fit = align(fit, rows, settings)
+        fit = align(fit, sample, settings)
 
         log_training(run, settings, checked.dataset, fit, None, base)
         log_rows(run, checked.dataset, held)
         tags = {"origin": f"update of {base.number}"}
-        decision = decide(fit.model, rows, settings, base=base)
-        version = register(run, base.name, fit, contract, rows, tags)
+        decision = decide(fit, sample, settings, base=base)
+        version = register(run, base.name, fit, contract, sample, tags)
         report = report_training(run, checked, fit, sample, None, version, decision)
         set_alias(run, version, decision)
     return outcomes.Trained.of(*report, checked)

@@ -5,10 +5,10 @@ from itertools import compress
 
 from rankfold.config.names import Reference
 from rankfold.config.settings import Settings
-from rankfold.core.model.cells import Array
-from rankfold.core.model.model import Model
+from rankfold.core.model.cells import dense
 from rankfold.core.stability import promotion
 from rankfold.core.stability.promotion import Decision, Incumbent
+from rankfold.core.stats.sampling import Sample
 from rankfold.core.training import Fit
 from rankfold.errors import ConfigError, RankfoldError
 from rankfold.registry import champions, held_rows, packaging, records, versions
@@ -30,13 +30,9 @@ log_scoring = step(records.log_scoring)
 
 
 @step
-def align(fit: Fit, rows: Array, settings: Settings) -> Fit:
-    if not (champion := champions.champion(settings.reference.name)):
-        return fit
-    # Turning would undo a change of the `rotation` setting.
-    may_turn = champion.tags.get("rotation") == str(fit.options.rotation)
-    old = packaging.load_model(champion)
-    return replace(fit, model=promotion.align(fit.model, old, rows, settings.promotion, may_turn))
+def align(fit: Fit, sample: Sample, settings: Settings) -> Fit:
+    champion = _incumbent(champions.champion(settings.reference.name))
+    return promotion.align(fit, champion, sample, settings.promotion) if champion else fit
 
 
 @step
@@ -79,19 +75,18 @@ def register(
     name: str,
     fit: Fit,
     contract: Contract,
-    rows: Array,
+    sample: Sample,
     tags: dict[str, str],
 ) -> Version:
     model = fit.model
     needed = list(compress(model.columns, model.used))
     packaging.save(run, fit, contract.requiring(needed).to_json())
-    packaging.verify(run, model, rows[:_ROWS_VERIFIED])
+    packaging.verify(run, model, dense(sample.values[:_ROWS_VERIFIED]))
     facts = {
         "rows": fit.rows,
         "columns": len(needed),
         "n_components": model.n_components,
         "explained_variance": f"{kept_share(fit):.4f}",
-        "rotation": fit.options.rotation,
     }
     all_tags = packaging.format_tags() | tags | {key: str(value) for key, value in facts.items()}
     return versions.create_version(name, run, packaging.MODEL_PATH, all_tags)
@@ -99,8 +94,8 @@ def register(
 
 @step
 def decide(
-    model: Model,
-    rows: Array,
+    fit: Fit,
+    sample: Sample,
     settings: Settings,
     after_drift: bool = False,
     base: Version | None = None,
@@ -120,7 +115,7 @@ def decide(
     anchor = champions.anchor_of(champion) if champion else None
     rules = settings.promotion
     return promotion.judge(
-        model, _incumbent(champion), rows, rules, _incumbent(anchor), after_drift
+        fit, _incumbent(champion), sample, rules, _incumbent(anchor), after_drift
     )
 
 
@@ -146,7 +141,9 @@ def _overtaken(name: str) -> RankfoldError:
 
 
 def _incumbent(version: Version | None) -> Incumbent | None:
-    return Incumbent(version.number, packaging.load_model(version)) if version else None
+    return (
+        Incumbent(version.number, packaging.load_fit(packaging.load(version))) if version else None
+    )
 
 
 @step

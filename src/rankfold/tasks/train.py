@@ -7,10 +7,10 @@ from rankfold.config.settings import Settings
 from rankfold.core import training
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.fit.summarize import Statistics
-from rankfold.core.selection.rules import Selection
+from rankfold.core.fit.target import Target
+from rankfold.core.selection.rules import Chosen
 from rankfold.core.stability import bootstrap
 from rankfold.core.stats import sampling
-from rankfold.core.stats.eigen import Spectrum
 from rankfold.registry import versions
 from rankfold.tables import Dataset
 from rankfold.tasks.step import say, step
@@ -28,25 +28,25 @@ def fit_options(settings: Settings) -> FitOptions:
 def summarize(dataset: Dataset, options: FitOptions, settings: Settings) -> Statistics:
     say(f"Fitting {dataset.rows:,} rows x {len(dataset.features):,} columns")
     groups = dataset.codes(settings.groups) if settings.groups else None
-    return training.summarize(dataset.numbers, dataset.inputs, options, groups)
+    return training.summarize(
+        dataset.numbers, dataset.inputs, options, groups, target=_target(dataset)
+    )
 
 
 @step
-def choose_k(statistics: Statistics, options: FitOptions) -> tuple[Selection, Spectrum]:
+def choose_k(statistics: Statistics, options: FitOptions) -> Chosen:
     return training.choose_k(statistics, options)
 
 
 @step
-def fit_model(
-    statistics: Statistics, selection: Selection, spectrum: Spectrum, options: FitOptions
-) -> training.Fit:
-    return training.fit_model(statistics, selection, spectrum, options)
+def fit_model(statistics: Statistics, chosen: Chosen, options: FitOptions) -> training.Fit:
+    return training.fit_model(statistics, chosen, options)
 
 
 @step
 def add_rows(fit: training.Fit, dataset: Dataset, forget: float) -> training.Fit:
     say(f"Adding {dataset.rows:,} rows")
-    return training.update(fit, dataset.numbers, forget)
+    return training.update(fit, dataset.numbers, forget, _target(dataset))
 
 
 @step
@@ -55,5 +55,14 @@ def draw_sample(dataset: Dataset) -> sampling.Sample:
 
 
 @step
-def resample(fit: training.Fit, rows: sampling.Sample) -> bootstrap.Stability:
-    return bootstrap.bootstrap(fit, rows)
+def resample(fit: training.Fit, rows: sampling.Sample) -> bootstrap.Stability | None:
+    """Only a fit's own principal components have intervals."""
+    return None if fit.inherits or fit.selection.target else bootstrap.bootstrap(fit, rows)
+
+
+def _target(dataset: Dataset) -> Target | None:
+    """The rows of an update need not have one."""
+    name = dataset.layout.target
+    if not name or name not in dataset.carried:
+        return None
+    return Target(name, dataset.target(name), dataset.layout.classes)

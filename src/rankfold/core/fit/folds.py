@@ -125,7 +125,9 @@ def _keep_together(labels: Array, count: int, runs: int = _RUNS_PER_FOLD) -> Fol
     """Groups take the place of rows, in the order in which they first appear."""
     _, first, group = np.unique(labels, return_index=True, return_inverse=True)
     by_group = FoldPlan(min(count, len(first)), len(first), runs)
-    folds = by_group.of(np.argsort(np.argsort(first))).astype(np.int8)
+    # Where each group is a run of its own, their order means nothing, and so it does not count.
+    order = np.argsort(np.argsort(first)) if len(first) > count * runs else np.arange(len(first))
+    folds = by_group.of(order).astype(np.int8)
     return FoldPlan(by_group.count, len(labels), runs, folds[group])
 
 

@@ -3,13 +3,16 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from rankfold.core.fit.folds import EffectiveSize, plan_folds
 from rankfold.core.fit.imputation import learn_imputer
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.fit.outliers import clean, with_bounds
 from rankfold.core.fit.scaling import center_and_scale, fit_scaler, refreshed
-from rankfold.core.fit.splits import Folds, MatrixFolds, RowFolds, moments_by_fold
-from rankfold.core.fit.summing import Cleaner, Streamed, Tally, tally_chunk
+from rankfold.core.fit.splits import Folds, MatrixFolds, RowFolds
+from rankfold.core.fit.summing import Cleaner, Streamed, Tally, tally_block, tally_chunk
+from rankfold.core.fit.target import Extension, Labelled, Labels, Supervision, Target
 from rankfold.core.model.cells import Array
 from rankfold.core.model.factor_model import FactorModel
 from rankfold.core.model.inputs import InputSchema
@@ -45,6 +48,7 @@ class SufficientStatistics:
     flat: Array
     sketch: QuantileSketch
     covariance: Prior
+    supervision: Supervision | None = None
 
     @property
     def moments(self) -> Moments | None:
@@ -56,7 +60,12 @@ class SufficientStatistics:
 
     def weighted(self, share: float) -> "SufficientStatistics":
         sketch = replace(self.sketch, weight=self.sketch.weight * share)
-        return replace(self, sketch=sketch, covariance=self.covariance * share)
+        supervision = self.supervision
+        if supervision and supervision.moments:
+            supervision = replace(supervision, moments=supervision.moments * share)
+        return SufficientStatistics(
+            self.scaler, self.flat, sketch, self.covariance * share, supervision
+        )
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,7 @@ class Statistics:
     """Of the z-scores of every row, a prior's included."""
     folds: Folds
     """Of the same rows, unless `covariance` is `Streamed`: then of the sample's."""
+    labelled: Labelled | None
     correlations: Spectrum
     depth: int
     """How many of `correlations` the factor model has."""
@@ -109,9 +119,10 @@ def summarize(
     options: FitOptions,
     groups: Array | None = None,
     prior: SufficientStatistics | None = None,
+    target: Target | None = None,
 ) -> Statistics:
     """Rows with the same label in `groups` are held out together."""
-    _check(table, groups, 1 if prior else 2)
+    _check(table, 1 if prior else 2, group=groups, target=target.labels if target else None)
     seed, robust = options.random_state, options.scaling == "robust"
     width = table.shape[1] + sum(map(len, inputs.levels.values()))
     as_matrix = width <= min(table.shape[0], MATRIX_COLUMNS)
@@ -133,18 +144,27 @@ def summarize(
     )
     earlier = prior.covariance.converted(*conversion(prior.scaler, scaler)) if prior else None
 
-    plan, effective, labels = plan_folds(sample, scaler, options.folds, groups)
+    plan, effective, sample_groups = plan_folds(sample, scaler, options.folds, groups)
     sample_folds = plan.of(sample.positions)
     cleaned = clean(sample.values, scaler)
     if not cleaned.kept.any():
         raise DataError("Every row is empty or made of gross errors; there is nothing to learn.")
     imputer = learn_imputer(cleaned, as_matrix, earlier, seed)
     cleaner = Cleaner(scaler, imputer)
+    labels, supervision = None, prior.supervision if prior else None
+    if prior and supervision:
+        supervision = supervision.converted(*conversion(prior.scaler, scaler))
+    if target:
+        extension = (
+            supervision.extension
+            if supervision
+            else Extension.of(target, cleaned.z, scaler.numbers)
+        )
+        labels = Labels(extension, target.labels, target.folds(plan))
     if sample.is_whole:
-        tally = Tally.of(cleaned, 0)
-        tally.moments = moments_by_fold(cleaned.z, sample_folds[cleaned.kept]) if as_matrix else {}
+        tally = tally_block(plan if as_matrix else None, labels, 0, cleaned)
     else:
-        summarise = partial(tally_chunk, cleaner, plan if as_matrix else None, edges)
+        summarise = partial(tally_chunk, cleaner, plan if as_matrix else None, labels, edges)
         tally = table.map_merge(summarise, Tally.absorb, "Summing")
 
     folds: Folds
@@ -156,6 +176,17 @@ def summarize(
         folds = RowFolds(cleaned.z, sample_folds[cleaned.kept], imputer.unseen, earlier)
     in_folds = as_matrix or sample.is_whole
     covariance = folds.total if in_folds else pool(earlier, Streamed(table, cleaner, tally))
+
+    labelled = sample_labels = None
+    if labels:
+        sample_labels = labels.extension.coded(labels.labels[sample.positions])
+        before = supervision.moments if supervision else None
+        if as_matrix:
+            labelled = Labelled(labels.extension, MatrixFolds(tally.labelled, before))
+        else:
+            rows, at = labels.extend(cleaned.z, sample.positions[cleaned.kept])
+            by_row = RowFolds(rows, at, np.zeros(rows.shape[1]), before)
+            labelled = Labelled(labels.extension, by_row)
 
     if robust and not sample.is_whole:
         quartiles = _quartiles(table, tally)
@@ -179,10 +210,11 @@ def summarize(
         sketch=sketch,
         covariance=covariance,
         folds=folds,
+        labelled=labelled,
         correlations=correlations,
         depth=depth,
         factor_model=factors.factor_model(),
-        sample=replace(sample, groups=labels),
+        sample=replace(sample, groups=sample_groups, labels=sample_labels),
         sample_folds=sample_folds,
         effective=effective,
         observed=observed,
@@ -199,7 +231,7 @@ def conversion(old: Scaler, new: Scaler) -> tuple[Array, Array]:
     return old.unit / new.unit, (old.median - new.median) / new.unit
 
 
-def _check(table: Table, groups: Array | None, least_rows: int) -> None:
+def _check(table: Table, least_rows: int, **labels: Array | None) -> None:
     rows, width = table.shape
     if rows < least_rows:
         raise DataError(f"The table has {rows} sample(s); it needs at least {least_rows}.")
@@ -208,8 +240,11 @@ def _check(table: Table, groups: Array | None, least_rows: int) -> None:
             f"The table has {width:,} columns; the limit is {MOST_COLUMNS:,}. "
             "If its samples are in columns, transpose it."
         )
-    if groups is not None and len(groups) != rows:
-        raise DataError(f"There are {len(groups)} group labels for {rows} rows; expected one each.")
+    for kind, given in labels.items():
+        if given is not None and len(given) != rows:
+            raise DataError(
+                f"There are {len(given)} {kind} labels for {rows} rows; expected one each."
+            )
 
 
 def _affordable_rows(table: Table, width: int) -> int:

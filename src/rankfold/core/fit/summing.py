@@ -11,6 +11,7 @@ from rankfold.core.fit.folds import FoldPlan
 from rankfold.core.fit.imputation import Imputer
 from rankfold.core.fit.outliers import Cleaned, clean
 from rankfold.core.fit.splits import moments_by_fold
+from rankfold.core.fit.target import Labels
 from rankfold.core.model.cells import BATCH_CELLS, CACHE_CELLS, Array, row_blocks
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.chunks import Chunk, Table
@@ -45,6 +46,8 @@ class Tally:
     sums: Array | float = 0.0
     squares: Array | float = 0.0
     moments: dict[int, Moments] = field(default_factory=dict)
+    labelled: dict[int, Moments] = field(default_factory=dict)
+    """Of the extended rows, where there is a target."""
     ranks: Ranks | None = None
 
     @classmethod
@@ -59,9 +62,9 @@ class Tally:
         self.gross_rows = np.append(self.gross_rows, other.gross_rows)[:LISTED_ROWS]
         self.rows += other.rows
         self.sums, self.squares = self.sums + other.sums, self.squares + other.squares
-        for fold, moments in other.moments.items():
-            held = self.moments.get(fold)
-            self.moments[fold] = held.absorb(moments) if held else moments
+        for own, more in ((self.moments, other.moments), (self.labelled, other.labelled)):
+            for fold, moments in more.items():
+                own[fold] = own[fold].absorb(moments) if fold in own else moments
         if self.ranks and other.ranks:
             self.ranks += other.ranks
         return self
@@ -85,21 +88,29 @@ class Cleaner:
 
 
 def tally_chunk(
-    cleaner: Cleaner, plan: FoldPlan | None, edges: Array | None, chunk: Chunk
+    cleaner: Cleaner,
+    plan: FoldPlan | None,
+    labels: Labels | None,
+    edges: Array | None,
+    chunk: Chunk,
 ) -> Tally:
     """Moments by fold, or without a plan only each column's sums; and ranks, given edges."""
-    tally = reduce(Tally.absorb, (_tally_block(plan, *block) for block in cleaner.blocks(chunk)))
+    tallies = (tally_block(plan, labels, *block) for block in cleaner.blocks(chunk))
+    tally = reduce(Tally.absorb, tallies)
     if edges is not None:
         tally.ranks = Ranks.count(edges, chunk.values)
     return tally
 
 
-def _tally_block(plan: FoldPlan | None, start: int, block: Cleaned) -> Tally:
+def tally_block(plan: FoldPlan | None, labels: Labels | None, start: int, block: Cleaned) -> Tally:
     tally = Tally.of(block, start)
     if plan is None:
         tally.sums, tally.squares = column_sums(block.z), column_squares(block.z)
-    else:
-        tally.moments = moments_by_fold(block.z, plan.of(start + np.flatnonzero(block.kept)))
+        return tally
+    positions = start + np.flatnonzero(block.kept)
+    tally.moments = moments_by_fold(block.z, plan.of(positions))
+    if labels:
+        tally.labelled = moments_by_fold(*labels.extend(block.z, positions))
     return tally
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.fit.summarize import Statistics, SufficientStatistics
-from rankfold.core.model.cells import SAMPLE_CELLS, Array
+from rankfold.core.fit.target import Supervision
+from rankfold.core.model.cells import SAMPLE_CELLS
 from rankfold.core.model.projection import Projection
 from rankfold.core.stats.covariance import MATRIX_COLUMNS, LowRank, Moments, Prior, RowCovariance
 from rankfold.core.stats.eigen import (
@@ -55,15 +56,9 @@ def project(
     return Projection(mean, statistics.weights, axes, variances, rotation, whiten)
 
 
-def represented(statistics: Statistics, kept: Array) -> Array:
-    """Per column: the share of its variance that is kept, given the amount for each z-score."""
-    whole = statistics.scaler.by_column(statistics.variances)
-    share = statistics.scaler.by_column(kept) / np.maximum(whole, np.finfo(float).tiny)
-    result: Array = np.minimum(share, 1)
-    return result
-
-
-def sufficient(statistics: Statistics, spectrum: Spectrum, k: int) -> SufficientStatistics:
+def sufficient(
+    statistics: Statistics, spectrum: Spectrum, k: int, supervision: Supervision | None
+) -> SufficientStatistics:
     covariance = statistics.covariance
     summary: Prior
     if isinstance(covariance, Moments):
@@ -75,4 +70,6 @@ def sufficient(statistics: Statistics, spectrum: Spectrum, k: int) -> Sufficient
         loadings = vectors * np.sqrt(spectrum.values[: vectors.shape[1]])
         loadings /= statistics.weights[:, None]
         summary = LowRank(covariance.rows, covariance.mean, loadings, covariance.variances)
-    return SufficientStatistics(statistics.scaler, statistics.flat, statistics.sketch, summary)
+    return SufficientStatistics(
+        statistics.scaler, statistics.flat, statistics.sketch, summary, supervision
+    )

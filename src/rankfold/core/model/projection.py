@@ -1,6 +1,6 @@
 """From z-scores to scores along some axes, and to the features that users get."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,10 @@ class Arcsinh:
 
     def undo(self, z: Array) -> None:
         z[:, self.columns] = (np.sinh(z[:, self.columns]) - self.shift) / self.slope
+
+    def only(self, chosen: Array) -> "Arcsinh | None":
+        some = Arcsinh(self.columns[chosen], self.slope[chosen], self.shift[chosen])
+        return some if len(chosen) else None
 
     def converted(self, factor: Array, offset: Array) -> "Arcsinh":
         """The same function of the values, for z-scores that are z * factor + offset."""
@@ -75,6 +79,11 @@ class Projection:
         if self.arcsinh:
             self.arcsinh.undo(z)
         return z
+
+    def shifted(self, change: Array) -> "Projection":
+        """The projection whose features are greater by `change`."""
+        plain = replace(self, arcsinh=None)
+        return replace(self, mean=plain.restore(-change[None])[0])
 
     def t2(self, scores: Array) -> Array:
         result: Array = np.square(scores) @ self.inverse_deviations**2

@@ -49,7 +49,7 @@ def cell_errors(folds: Folds, weights: Array, count: int, seed: int, hint: Array
         spectrum = sketch(split.training, weights, count, seed, hint)
         values = np.maximum(spectrum.values[: min(count, spectrum.vectors.shape[1])], 1)
         factors = spectrum.vectors[:, : len(values)] * np.sqrt(1 - 1 / values)
-        curve = error_curve(factors, *_held_out_moments(split, weights, factors))
+        curve = error_curve(factors, *held_out_moments(split, weights, factors))
         errors.append(np.pad(curve, (0, count + 1 - len(curve)), mode="edge"))
     return np.stack(errors)
 
@@ -88,7 +88,7 @@ def row_errors(eigenvalues: Array, rows: float) -> Array:
     return result
 
 
-def _held_out_moments(split: Split, weights: Array, axes: Array) -> tuple[Array, Array]:
+def held_out_moments(split: Split, weights: Array, axes: Array) -> tuple[Array, Array]:
     """S V and the diagonal of S, for S the held-out second moments about the training mean."""
     held_out = split.held_out
     shift = (held_out.mean - split.training.mean) * weights

@@ -8,11 +8,14 @@ import numpy as np
 
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.fit.summarize import Statistics
+from rankfold.core.fit.target import Supervision
 from rankfold.core.fit.train import SPARE_COMPONENTS, most_components, principal_components
 from rankfold.core.model.cells import Array
 from rankfold.core.model.projection import ROUNDING
+from rankfold.core.model.scaler import Scaler
 from rankfold.core.selection.cross_validation import Curve, Predicted, row_errors
 from rankfold.core.selection.shared_rank import SharedRank, find_shared_rank
+from rankfold.core.selection.supervised import TargetScores, choose_supervised
 from rankfold.core.stats.eigen import Spectrum, sketch, solver_for
 from rankfold.core.stats.factor_analysis import FIRST_COUNT, MOST_FACTORS, correlation_weights
 from rankfold.errors import ConfigError
@@ -67,14 +70,17 @@ class Selection:
     represented: Array = field(default_factory=lambda: np.empty(0), repr=False)
     """Per column: the share of its variance that the k features keep."""
     barely_represented: tuple[str, ...] = ()
+    target: TargetScores | None = None
 
     @property
     def shared(self) -> int | None:
         """How many components the columns share."""
         return self.rules["shared"]
 
-    def representing(self, shares: Array, statistics: Statistics) -> "Selection":
-        scaler = statistics.scaler
+    def representing(self, kept: Array, variances: Array, scaler: Scaler) -> "Selection":
+        """Given how much of each scaled column's variance the features keep."""
+        whole = np.maximum(scaler.by_column(variances), np.finfo(float).tiny)
+        shares = np.minimum(scaler.by_column(kept) / whole, 1)
         barely = (scaler.columns[at] for at in np.flatnonzero(scaler.used & (shares < _BARELY)))
         return replace(self, represented=shares, barely_represented=tuple(barely))
 
@@ -83,8 +89,43 @@ class Selection:
         return f"{self.reason}\nThe rules side by side: {rules}."
 
 
-def choose_k(statistics: Statistics, options: FitOptions) -> tuple[Selection, Spectrum]:
-    """Also gives the principal components that it looked at, which are k and a few more."""
+@dataclass(frozen=True)
+class Chosen:
+    """A selection, with what was found on the way to it and the fit goes on from."""
+
+    selection: Selection
+    spectrum: Spectrum
+    """The principal components: k and a few more."""
+    supervision: Supervision | None = None
+
+
+def choose_k(statistics: Statistics, options: FitOptions) -> Chosen:
+    if not statistics.labelled:
+        return _unsupervised(statistics, options)
+    by_target = options.n_components == "cv" and not options.min_variance
+    plain = _unsupervised(
+        statistics, replace(options, n_components="shared") if by_target else options
+    )
+    selection, asked = plain.selection, None if by_target else plain.selection.k
+    found = choose_supervised(statistics, plain.spectrum, asked)
+    if by_target:
+        k = min(found.k, options.max_components or found.k)
+        reason = found.reason if k == found.k else "max_components allows no more"
+        rules = selection.rules | {"cv": found.k}
+        selection = replace(selection, k=k, reason=f"k = {k}: {reason}.", rules=rules)
+    error, error_se = found.curve.error, found.curve.standard_error
+    selection = replace(
+        selection,
+        error=error,
+        error_se=error_se,
+        predicted="target",
+        goal=None,
+        target=found.scores,
+    )
+    return Chosen(selection, plain.spectrum, found.supervision)
+
+
+def _unsupervised(statistics: Statistics, options: FitOptions) -> Chosen:
     asked, most = options.n_components, most_components(statistics)
     shared = find_shared_rank(statistics, most if asked == "shared" else MOST_FACTORS)
     rule = _rule(asked)
@@ -118,8 +159,8 @@ def choose_k(statistics: Statistics, options: FitOptions) -> tuple[Selection, Sp
         goal=curve.goal,
     )
     if evidence.spectrum.vectors.shape[1] < choice.k:
-        return selection, principal_components(statistics, choice.k + SPARE_COMPONENTS)
-    return selection, evidence.spectrum
+        return Chosen(selection, principal_components(statistics, choice.k + SPARE_COMPONENTS))
+    return Chosen(selection, evidence.spectrum)
 
 
 def _cross_validated(evidence: Evidence) -> Choice | None:

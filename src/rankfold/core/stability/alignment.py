@@ -4,24 +4,25 @@ A refit may flip a feature, swap two, or turn a pair with nearly equal eigenvalu
 All three are one orthogonal matrix, found here from both models' features on the same rows.
 """
 
-from itertools import compress
-
 import numpy as np
 
-from rankfold.core.model.cells import Array, Matrix, dense
+from rankfold.core.model.cells import SAMPLE_CELLS, Array, Matrix, dense
+from rankfold.core.model.inputs import InputSchema
 from rankfold.core.model.model import Model
+from rankfold.core.stats.autocorrelation import CLIP
 from rankfold.core.stats.sampling import spread_positions
 
 _MOST_ROWS = 10_000
-_MOST_CELLS = 2_000_000
-_HIDDEN_ROWS = 500
-_HIDDEN_SHARE = 0.1
-_LARGEST_MISS = 5.0
+"""These measure an agreement of 0.97 to within 0.001."""
+_LEAST_ROWS, _ROWS_PER_FEATURE = 200, 5
+"""With fewer, a rotation would fit the rows that it was found on and no others."""
+_HIDDEN_ROWS, _HIDDEN_SHARE = 500, 0.1
+"""Enough hidden cells to compare two errors, while most of each row is left to predict them."""
 
 
 def ordinary_rows(model: Model, sample: Matrix) -> Array:
     """Rows to compare on: evenly spread, and without alarms, which would outweigh all the rest."""
-    wanted = max(_fewest_rows(model), min(_MOST_ROWS, _MOST_CELLS // sample.shape[1]))
+    wanted = max(_fewest_rows(model), min(_MOST_ROWS, SAMPLE_CELLS // sample.shape[1]))
     chosen = spread_positions(sample.shape[0], min(sample.shape[0], wanted))
     rows = dense(sample[chosen]).astype(float)
     diagnosis = model.monitor.diagnose(rows)
@@ -38,15 +39,40 @@ def topped_up(model: Model, rows: Array) -> Array:
     return np.vstack([rows, model.inverse_transform(scores @ projection.rotation)])
 
 
-def features_of(model: Model, rows: Array, columns: tuple[str, ...]) -> Array:
-    """The model's features for rows whose columns are in another order."""
-    return model.transform(_reordered(rows, columns, model.columns))
+def features_of(model: Model, rows: Array, inputs: InputSchema) -> Array:
+    """The model's features for rows that follow another schema."""
+    return model.transform(translated(rows, inputs, model.inputs))
 
 
-def keep_axes(new: Model, old: Model) -> Model:
-    """An updated model, turned so that its features are as near to the old ones as they can be."""
-    rows = topped_up(new, np.empty((0, len(new.columns))))
-    return new.rotated(rotation_onto(new.transform(rows), old.transform(rows)))
+def translated(values: Matrix, present: InputSchema, wanted: InputSchema) -> Matrix:
+    """With another schema's columns, and its codes for their levels. What is absent is a gap."""
+    if (present.columns, present.levels) == (wanted.columns, wanted.levels):
+        return values
+    place = {
+        name: at
+        for at, name in enumerate(present.columns)
+        if (name in present.levels) == (name in wanted.levels)
+    }
+    padded = np.column_stack([dense(values), np.full(values.shape[0], np.nan)])
+    result = padded[:, [place.get(name, -1) for name in wanted.columns]]
+    for at, name in enumerate(wanted.columns):
+        if name in wanted.levels and name in place:
+            code = {level: number for number, level in enumerate(wanted.levels[name])}
+            codes = [code.get(level, len(code)) for level in present.levels[name]]
+            recoded = np.array([*codes, len(code), np.nan])
+            result[:, at] = recoded[np.nan_to_num(result[:, at], nan=-1).astype(int)]
+    return result
+
+
+def keep_axes(new: Model, old: Model, rows: Array | None = None) -> Model:
+    """The new model, turned so that its features are as near to the old ones as they can be.
+
+    An update has only its new rows at hand, so without `rows` the model imagines some.
+    """
+    rows = topped_up(new, np.empty((0, len(new.columns)))) if rows is None else rows
+    ours, theirs = new.transform(rows), features_of(old, rows, new.inputs)
+    both = np.isfinite(theirs).all(axis=1)
+    return new.rotated(rotation_onto(ours[both], theirs[both]))
 
 
 def rotation_onto(new: Array, old: Array) -> Array:
@@ -89,20 +115,22 @@ def held_out_errors(new: Model, old: Model, rows: Array) -> tuple[float, float]:
     `rows` has the new model's columns. Errors are in the old model's units, and capped so that a
     few wild cells do not decide.
     """
-    needed = tuple(compress(old.columns, old.used))
     rows = rows[:: max(1, len(rows) // _HIDDEN_ROWS)]
-    truth = _reordered(rows, new.columns, needed)
-    hidden = (np.random.default_rng(0).random(truth.shape) < _HIDDEN_SHARE) & np.isfinite(truth)
+    truth, numbers = (
+        translated(rows, new.inputs, old.inputs),
+        old.scaler.source[: old.scaler.numbers],
+    )
+    hidden = np.zeros(truth.shape, dtype=bool)
+    hidden[:, numbers] = np.random.default_rng(0).random((len(truth), len(numbers))) < _HIDDEN_SHARE
+    hidden &= np.isfinite(truth)
     rest = np.where(hidden, np.nan, truth)
-    spread = np.broadcast_to(
-        old.scaler.by_column(old.scaler.unit, np.maximum)[old.used], truth.shape
-    )[hidden]
-    scale = np.broadcast_to(old.scale[old.used], truth.shape)[hidden]
+    spread = np.broadcast_to(old.scaler.by_column(old.scaler.unit), truth.shape)[hidden]
+    scale = np.broadcast_to(old.scale, truth.shape)[hidden]
 
     def misses(model: Model) -> Array:
-        rebuilt = model.inverse_transform(features_of(model, rest, needed))
-        miss = np.abs(_reordered(rebuilt, model.columns, needed) - truth)[hidden]
-        capped: Array = np.minimum(miss, _LARGEST_MISS * spread) / scale
+        rebuilt = model.inverse_transform(features_of(model, rest, old.inputs))
+        miss = np.abs(translated(rebuilt, model.inputs, old.inputs) - truth)[hidden]
+        capped: Array = np.minimum(miss, CLIP * spread) / scale
         return capped
 
     both = np.stack([misses(new), misses(old)])
@@ -112,13 +140,7 @@ def held_out_errors(new: Model, old: Model, rows: Array) -> tuple[float, float]:
 
 
 def _fewest_rows(model: Model) -> int:
-    return max(200, 5 * model.n_components)
-
-
-def _reordered(rows: Array, present: tuple[str, ...], wanted: tuple[str, ...]) -> Array:
-    place = {name: index for index, name in enumerate(present)}
-    padded = np.column_stack([rows, np.full(len(rows), np.nan)])
-    return padded[:, [place.get(name, -1) for name in wanted]]
+    return max(_LEAST_ROWS, _ROWS_PER_FEATURE * model.n_components)
 
 
 def _centred(features: Array) -> Array:

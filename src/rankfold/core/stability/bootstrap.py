@@ -11,21 +11,48 @@ import numpy as np
 from scipy.special import stdtrit
 
 from rankfold.core.fit.outliers import clean
-from rankfold.core.model.cells import Array, Matrix, dense, row_blocks, squares, stored_cells
+from rankfold.core.model.cells import (
+    BATCH_CELLS,
+    SAMPLE_CELLS,
+    Array,
+    Matrix,
+    dense,
+    row_blocks,
+    squares,
+    stored_cells,
+)
 from rankfold.core.model.projection import ROUNDING
 from rankfold.core.stats.autocorrelation import autocorrelation_of, series_of
 from rankfold.core.stats.covariance import RowCovariance, column_squares
-from rankfold.core.stats.eigen import iterate
+from rankfold.core.stats.eigen import ROUGH_STEPS, iterate
 from rankfold.core.stats.quantiles import SortedColumns
 from rankfold.core.stats.sampling import Sample, spread_positions
 from rankfold.core.training import Fit
 
 _RESAMPLES = 100
+"""These give a standard error to within 7%."""
 _RUNS = (20, 100)
-_MOST_ROWS = 20_000
-_MOST_CELLS = 8_000_000
+"""Rows are resampled in runs: fewer would make the intervals rough, and more only slow."""
+_RUN_IN_MEMORIES = 3
+"""A run lasts this many times as long as rows remember each other."""
+_WANDERING = 0.3
+"""The largest autocorrelation of many independent columns may reach this by chance."""
+_ROWS = (500, 20_000)
+"""The least for quartiles to be resampled at all, and the most that still changes an interval."""
 _MOST_COMPONENTS = 150
+"""Each resample solves an eigenproblem of this size; later components are not assessed."""
 _NEIGHBOURS = 6
+"""Dropped components that the last kept ones may still mix with."""
+_LEAST_GAP = 0.25
+"""Of an eigenvalue: a nearer neighbour would make the first-order tilt explode."""
+_DENSITY_SPAN, _DENSITY_RATE = 0.15, 0.6
+"""The density at a quartile is measured over a span of ranks that shrinks as Bofinger's does."""
+_LEAST_IQR = 0.1
+"""In z-scores, where it is 1.35 unless the sample has fallen on a tie."""
+_COLUMNS_AT_ONCE = 512
+"""Bounds the memory for sparse columns that are made dense."""
+_LEVEL = 0.95
+"""Of the intervals and the verdicts."""
 _MIXED = 0.15
 """A component is interchangeable if, one time in twenty, it loses this much to others."""
 
@@ -79,7 +106,7 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
     new_values, mixing = _matched(*np.linalg.eigh(root @ (np.diag(values) + inner) @ root), k)
     in_basis = np.linalg.solve(root, mixing)
     rest = max(fit.total_variance - values.sum(), 0) / max(len(basis) - len(values), 1)
-    lead = np.maximum(values - rest, np.maximum(values / 4, ROUNDING * values[0]))
+    lead = np.maximum(values - rest, np.maximum(_LEAST_GAP * values, ROUNDING * values[0]))
     tilting = in_basis / lead[:, None]
     within = in_basis - (inner + 2 * rest * (root - np.eye(len(values)))) @ tilting
 
@@ -89,7 +116,7 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
         rotation = left @ right @ rotation
     mean_change = resamples.change_in_mean(scores)
     spreads = np.empty((2, len(basis), k))
-    for columns in row_blocks(basis, 20_000):
+    for columns in row_blocks(basis, 2 * BATCH_CELLS // _RESAMPLES):
         image = resamples.change_in_product(resamples.z[:, columns], scores)
         image -= projection.mean[columns, None] * mean_change[:, None]
         image *= projection.weights[columns, None]
@@ -98,7 +125,7 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
         spreads[0, columns] = (axes @ rotation).std(axis=0)
         spreads[1, columns] = (axes * np.sqrt(new_values)[:, None] @ rotation).std(axis=0)
 
-    reach = stdtrit(max(len(resamples.runs) - 1, 1), 0.975)
+    reach = stdtrit(max(len(resamples.runs) - 1, 1), (1 + _LEVEL) / 2)
     variances = np.einsum("ra,rab->rb", new_values, np.square(rotation))
     estimate = model.explained_variance
     factor = np.exp(reach * variances.std(axis=0) / (variances.mean(axis=0) + ROUNDING * values[0]))
@@ -124,8 +151,8 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
 
 def _resample(fit: Fit, sample: Sample, rng: np.random.Generator) -> _Resamples:
     drawn = len(sample.positions)
-    affordable = max(500, _MOST_CELLS * drawn // max(stored_cells(sample.values), 1))
-    chosen = spread_positions(drawn, min(drawn, _MOST_ROWS, affordable))
+    affordable = max(_ROWS[0], 2 * SAMPLE_CELLS * drawn // max(stored_cells(sample.values), 1))
+    chosen = spread_positions(drawn, min(drawn, _ROWS[1], affordable))
     labels = np.arange(drawn) if sample.groups is None else sample.groups
     _, first, labels = np.unique(labels[chosen], return_index=True, return_inverse=True)
     labels = np.argsort(np.argsort(first))[labels]  # numbered in order of appearance
@@ -135,8 +162,10 @@ def _resample(fit: Fit, sample: Sample, rng: np.random.Generator) -> _Resamples:
 
     # Rows that resemble their neighbours are drawn in runs long enough to hold the resemblance.
     autocorrelation = float(autocorrelation_of(series_of(sample.stretch, fit.model.scaler)).max())
-    alike = (1 + autocorrelation) / (1 - autocorrelation) if autocorrelation > 0.3 else 0
-    count = min(int(np.clip(sample.table_rows / max(3 * alike, 1), *_RUNS)), len(first))
+    alike = (1 + autocorrelation) / (1 - autocorrelation) if autocorrelation > _WANDERING else 0
+    count = min(
+        int(np.clip(sample.table_rows / max(_RUN_IN_MEMORIES * alike, 1), *_RUNS)), len(first)
+    )
     sizes = np.bincount(labels[order][cleaned.kept] * count // len(first))
     sizes = sizes[sizes > 0]
     ends = np.cumsum(sizes)
@@ -156,7 +185,9 @@ def _leading(fit: Fit, z: Matrix, k: int, rng: np.random.Generator) -> tuple[Arr
     count = min(k + _NEIGHBOURS, len(fit.eigenvalues), width)
     if count > axes.shape[1]:
         start = np.hstack([axes, rng.standard_normal((width, count - k))])
-        found = iterate(RowCovariance(z, np.zeros(width)), projection.weights, start, 3).vectors
+        found = iterate(
+            RowCovariance(z, np.zeros(width)), projection.weights, start, ROUGH_STEPS
+        ).vectors
         axes = np.hstack([axes, np.linalg.qr(np.hstack([axes, found[:, k:]]))[0][:, k:]])
     return axes, fit.eigenvalues[:count]
 
@@ -168,18 +199,18 @@ def _change_in_log_scale(fit: Fit, resamples: _Resamples) -> Array:
         return np.zeros((_RESAMPLES, len(mean)))
     change = resamples.change_in_mean(squares(z))
     change -= 2 * mean * resamples.change_in_mean(z)
-    change /= 2 * np.maximum(column_squares(z) / rows - mean**2, 1e-12)
+    change /= 2 * np.maximum(column_squares(z) / rows - mean**2, ROUNDING)
     by_quartiles = np.flatnonzero(~fit.sufficient.flat & (fit.options.scaling == "robust"))
-    step = min(0.15, 0.6 * rows ** (-1 / 3))
+    step = min(_DENSITY_SPAN, _DENSITY_RATE * rows ** (-1 / 3))
     shares = np.add.outer([0.25, 0.75], [-step, 0, step]).ravel()
-    for start in range(0, len(by_quartiles), 512):
-        columns = by_quartiles[start : start + 512]
+    for start in range(0, len(by_quartiles), _COLUMNS_AT_ONCE):
+        columns = by_quartiles[start : start + _COLUMNS_AT_ONCE]
         cells = dense(z[:, columns])
         first, third = SortedColumns.of(cells).quantiles(shares).reshape(2, 3, -1)
         # More weight below a quartile moves it down, by that weight over the density there.
         influence = (cells <= first[1]) * (first[2] - first[0])
         influence -= (cells <= third[1]) * (third[2] - third[0])
-        influence /= 2 * step * np.maximum(third[1] - first[1], 0.1)
+        influence /= 2 * step * np.maximum(third[1] - first[1], _LEAST_IQR)
         change[:, columns] = resamples.change_in_mean(influence)
     return change.clip(-1, 1)
 
@@ -199,9 +230,9 @@ def _matched(values: Array, vectors: Array, k: int) -> tuple[Array, Array]:
 
 
 def _verdicts(overlaps: Array, kept: int) -> tuple[str, ...]:
-    lost = np.quantile(np.square(overlaps), 0.95, axis=0)
+    lost = np.quantile(np.square(overlaps), _LEVEL, axis=0)
     np.fill_diagonal(lost, 0)
-    retained = np.quantile(np.square(np.diagonal(overlaps, axis1=1, axis2=2)), 0.05, axis=0)
+    retained = np.quantile(np.square(np.diagonal(overlaps, axis1=1, axis2=2)), 1 - _LEVEL, axis=0)
     return tuple(
         "stable"
         if retained[own] >= 1 - _MIXED

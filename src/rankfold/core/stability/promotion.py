@@ -1,14 +1,16 @@
 """Whether a new model can take the champion's place without surprising anything downstream."""
 
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from rankfold.core.model.cells import Array
 from rankfold.core.model.model import Model
-from rankfold.core.stability import alignment
+from rankfold.core.monitoring.drift import Drift, assess
+from rankfold.core.stability import alignment, inheritance
+from rankfold.core.stats.sampling import Sample
+from rankfold.core.training import Fit
 from rankfold.wording import listed
 
 _ROUNDING = 1e-12
@@ -34,10 +36,10 @@ class PromotionRules(Protocol):
 
 @dataclass(frozen=True)
 class Incumbent:
-    """A registered model that a new one is compared with."""
+    """A registered version that a new one is compared with."""
 
     version: int
-    model: Model
+    fit: Fit
 
 
 @dataclass(frozen=True)
@@ -53,61 +55,83 @@ class Decision:
     min_agreement: float | None = None
 
 
-def align(
-    new: Model, champion: Model, rows: Array, rules: PromotionRules, may_turn: bool = True
-) -> Model:
-    """Turn the features onto the champion's. `rows` has the new model's columns.
+def align(new: Fit, champion: Incumbent, sample: Sample, rules: PromotionRules) -> Fit:
+    """Give the fit features that can stand in for the champion's. `sample` is of its new rows.
 
-    A model that could not stand in for the champion even so keeps its own principal axes, and is
+    A retrain keeps the champion's own, as long as they serve. An update is there to move them, so
+    its own are turned onto the champion's, if that will do. Where neither will, the features are
     only flipped and reordered.
     """
-    if not (pair := _features(new, champion, rows)):
+    old = champion.fit
+    rows = _rows(new, sample)
+    if not (pair := _features(new.model, old.model, rows)):
         return new
     ours, theirs = pair
-    if may_turn and ours.shape == theirs.shape:
-        rotation = alignment.rotation_onto(ours, theirs)
-        worst = alignment.agreement(ours @ rotation, theirs).min()
-        if rules.keep_axes or worst >= rules.min_agreement:
-            return new.rotated(rotation)
-    return new.rotated(alignment.matching_onto(ours, theirs))
+    turned = None
+    # Turning would undo a change of the `rotation` setting.
+    if ours.shape == theirs.shape and new.options.rotation == old.options.rotation:
+        is_update = _is_update(new, sample)
+        model = alignment.keep_axes(new.model, old.model, None if is_update else rows)
+        agrees = (
+            alignment.agreement(*(_features(model, old.model, rows) or pair)).min()
+            >= rules.min_agreement
+        )
+        if (
+            agrees
+            and is_update
+            and not _is_worse(*alignment.held_out_errors(model, old.model, rows), rules)
+        ):
+            return replace(new, model=model)
+        turned = replace(new, model=model) if agrees or rules.keep_axes else None
+    is_alike = not (_other_inputs(new.model, old.model) or _change(new, old, sample, rules))
+    if is_alike and (heir := inheritance.inherit(new, old, champion.version, sample)):
+        return heir
+    return turned or replace(new, model=new.model.rotated(alignment.matching_onto(ours, theirs)))
 
 
 def judge(
-    new: Model,
+    new: Fit,
     champion: Incumbent | None,
-    rows: Array,
+    sample: Sample,
     rules: PromotionRules,
     anchor: Incumbent | None = None,
     after_drift: bool = False,
 ) -> Decision:
     """Small steps add up, so `anchor`, which downstream models were first given, counts too."""
     if not champion:
-        return Decision(True, "there was no champion")
-    old = champion.model
-    objections = _other_inputs(new, old)
-    if not (pair := _features(new, old, rows)):
+        return Decision(True, "it is the first version")
+    model, old, rows = new.model, champion.fit.model, _rows(new, sample)
+    objections = _other_inputs(model, old)
+    if not (pair := _features(model, old, rows)):
         reason = "; ".join(objections) or "too few rows can be compared"
         return Decision(False, reason, champion.version)
-    if new.n_components != old.n_components:
+
+    if not (objections or _is_update(new, sample)):
+        objections += _change(new, champion.fit, sample, rules)
+    if model.n_components != old.n_components:
         objections.append(
-            f"it has {new.n_components} features and the champion {old.n_components} "
+            f"it has {model.n_components} features and the champion {old.n_components} "
             "(--keep-axes keeps the champion's)"
         )
     agreement = alignment.agreement(*pair)
     objections += _disagreement(agreement, "the champion", rules)
-    error, old_error = alignment.held_out_errors(new, old, rows)
-    if error > old_error * (1 + rules.max_error_increase) + _ROUNDING:
+    error, old_error = alignment.held_out_errors(model, old, rows)
+    # Features that are the champion's own cannot reconstruct worse than they do.
+    if not new.inherits and _is_worse(error, old_error, rules):
         objections.append(f"its error on held-out cells is {error:.3g}, up from {old_error:.3g}")
-    if not objections and anchor and (pair := _features(new, anchor.model, rows)):
+    if not objections and anchor and (pair := _features(model, anchor.fit.model, rows)):
         other = f"version {anchor.version}, which defined the features,"
         objections += _disagreement(alignment.agreement(*pair), other, rules)
     if after_drift and not rules.after_drift:
         objections.append("it was trained because of drift, which may be a fault")
     if not rules.automatic:
         objections.append("promotion.automatic is off")
+
     praise = (
-        f"its features agree with version {champion.version}'s (at least {agreement.min():.3f}) "
-        "and it reconstructs as well"
+        f"it keeps the features of version {champion.version}, which still serve"
+        if new.inherits
+        else f"its features agree with version {champion.version}'s (at least "
+        f"{agreement.min():.3f}) and it reconstructs as well"
     )
     return Decision(
         promoted=not objections,
@@ -120,23 +144,55 @@ def judge(
     )
 
 
+def _is_worse(error: float, old_error: float, rules: PromotionRules) -> bool:
+    return error > old_error * (1 + rules.max_error_increase) + _ROUNDING
+
+
+def _is_update(new: Fit, sample: Sample) -> bool:
+    return new.rows > sample.table_rows
+
+
+def _rows(new: Fit, sample: Sample) -> Array:
+    rows = alignment.ordinary_rows(new.model, sample.values)
+    return alignment.topped_up(new.model, rows) if _is_update(new, sample) else rows
+
+
+def _change(new: Fit, old: Fit, sample: Sample, rules: PromotionRules) -> list[str]:
+    """Two swapped columns among hundreds hardly move the features, yet someone should look."""
+    if rules.after_drift or not (drift := _drift(new.model, old, sample)).drifted:
+        return []
+    where = f" in {listed([entry.column for entry in drift.columns])}" if drift.columns else ""
+    return [f"the table differs from the champion's{where}"]
+
+
+def _drift(new: Model, old: Fit, sample: Sample) -> Drift:
+    values, stretch = (
+        alignment.translated(rows, new.inputs, old.model.inputs)
+        for rows in (sample.values, sample.stretch)
+    )
+    alarms = old.model.monitor.diagnose(values).alarm.mean() * sample.table_rows
+    seen = replace(sample, values=values, stretch=stretch)
+    return assess(old.model, old.calibration.baseline, seen, round(alarms))
+
+
 def _features(new: Model, old: Model, rows: Array) -> tuple[Array, Array] | None:
     """Both models' features on the rows that both can score, if there are enough."""
-    if len(_needed(old) & set(new.columns)) < len(_needed(old)) * _LEAST_SHARED_COLUMNS:
+    if np.isin(old.columns, new.columns)[old.used].mean() < _LEAST_SHARED_COLUMNS:
         return None
-    ours, theirs = new.transform(rows), alignment.features_of(old, rows, new.columns)
+    ours, theirs = new.transform(rows), alignment.features_of(old, rows, new.inputs)
     both = np.isfinite(theirs).all(axis=1)
-    return (ours[both], theirs[both]) if both.sum() > old.n_components else None
-
-
-def _needed(model: Model) -> set[str]:
-    return set(compress(model.columns, model.used))
+    return (ours[both], theirs[both]) if both.sum() > 1 else None
 
 
 def _other_inputs(new: Model, old: Model) -> list[str]:
-    added, dropped = _needed(new) - _needed(old), _needed(old) - _needed(new)
-    changes = [("it also needs", added), ("it no longer uses", dropped)]
-    return [f"{change} {listed(sorted(columns))}" for change, columns in changes if columns]
+    """A rare flag may stay still in one table and not the next, which changes no input."""
+
+    def needed(model: Model, other: Model) -> list[str]:
+        absent = model.used & ~np.isin(model.columns, other.columns)
+        return sorted({model.inputs.sources[at] for at in np.flatnonzero(absent)})
+
+    changes = [("it also needs", needed(new, old)), ("it no longer uses", needed(old, new))]
+    return [f"{change} {listed(columns)}" for change, columns in changes if columns]
 
 
 def _disagreement(agreement: Array, other: str, rules: PromotionRules) -> list[str]:

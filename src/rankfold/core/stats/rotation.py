@@ -23,5 +23,6 @@ def varimax(axes: Array, variances: Array) -> Array:
             break
         rotation, reached = left @ right, sizes.sum()
     rotation = rotation[:, np.argsort(-(variances @ rotation**2), kind="stable")]
-    result: Array = axes.T @ with_fixed_signs(axes @ rotation)
+    turned = axes @ rotation
+    result: Array = rotation * np.sign((turned * with_fixed_signs(turned)).sum(axis=0))
     return result

@@ -33,6 +33,9 @@ class Sample:
     groups: Array | None = None
     """A label per sampled row, where some belong together."""
 
+    labels: Array | None = None
+    """(rows, outputs) of a target, coded as numbers. NaN is no label."""
+
     @property
     def is_whole(self) -> bool:
         return len(self.positions) == self.table_rows
