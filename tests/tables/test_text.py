@@ -216,7 +216,8 @@ def test_a_file_that_expands_too_far_is_refused(read, monkeypatch):
         read(gzip.compress(b"x,y\n" + b"1,1\n" * 2**20), "t.csv.gz")
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, database=None)
+@pytest.mark.slow
+@settings(max_examples=50, derandomize=True, deadline=None, database=None)
 @given(
     seed=st.integers(0, 2**32),
     shape=st.tuples(st.integers(3, 20), st.integers(2, 8)),

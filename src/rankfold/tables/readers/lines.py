@@ -40,7 +40,7 @@ def find_encoding(file: File) -> str:
         return "utf-8"
     import chardet
 
-    offered = _ENCODINGS + _OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{2}", sample))
+    offered = _ENCODINGS + _OTHER_SCRIPTS * bool(re.search(rb"[\x80-\xff]{3}", sample))
     found = chardet.detect(sample, max_bytes=_ENCODING_SAMPLE, include_encodings=offered)
     if found["encoding"] is None:
         raise DataError(
@@ -218,7 +218,8 @@ def _table_lines(lines: Sequence[bytes]) -> list[str]:
 
 def _find_delimiter(lines: Sequence[str]) -> str:
     sample = ""
-    for line in reversed(lines):
+    # Half of a quoted cell would turn the quotes below it inside out.
+    for line in reversed([line for line in lines if line.count('"') % 2 == 0] or lines):
         sample = f"{line[:_DIALECT_SAMPLE]}\n{sample}"
         if len(sample) > _DIALECT_SAMPLE:
             break
