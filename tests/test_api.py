@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,11 +44,11 @@ def test_a_wrong_call_is_refused_before_any_server_starts(project):
 
 
 def test_frames_and_files_give_the_same_features(rankfold, prefect_api):
-    table = factor_table().rename(columns={"x0": "<b>"})
+    table = factor_table()
     trained = train(table, "frames", n_components=3)
     assert (trained.version, trained.n_components) == (1, 3)
     assert repr(trained) == trained.summary
-    assert "&lt;b&gt;" in trained._repr_html_()
+    assert "&lt;b&gt;" in replace(trained, summary="<b>")._repr_html_()
 
     batch = table.iloc[::-3].assign(label="PRIVATE").rename_axis("row")
     rankfold("score", saved(batch, "batch.parquet"), "--model", "frames", "-o", "command.parquet")

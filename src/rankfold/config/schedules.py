@@ -59,7 +59,9 @@ class Schedule(Section):
         from croniter import croniter
 
         local = moment.astimezone(ZoneInfo(self.timezone))
-        return datetime.fromtimestamp(croniter(str(self.cron), local).get_next(), UTC)
+        # By the wall clock, as Prefect does: with a zone, croniter errs when clocks change.
+        wall: datetime = croniter(str(self.cron), local.replace(tzinfo=None)).get_next(datetime)
+        return wall.replace(tzinfo=local.tzinfo, fold=local.fold).astimezone(UTC)
 
     def __str__(self) -> str:
         if self.cron:
