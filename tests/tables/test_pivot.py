@@ -63,6 +63,12 @@ def test_days_written_before_months_stay_in_order(read):
     assert_wide(read(frame), VALUES[2:9])
 
 
+def test_a_date_and_a_time_of_day_apart(read):
+    frame = long(step="5h")
+    frame.insert(1, "Time", frame["Timestamp"].dt.time)
+    assert_wide(read(frame.assign(Timestamp=frame["Timestamp"].dt.date)))
+
+
 def test_tags_sampled_at_different_times_follow_the_stored_rule(read):
     frame = long()
     frame["Timestamp"] += pd.to_timedelta(np.resize([2, 17, 41], 90), "s")

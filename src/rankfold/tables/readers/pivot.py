@@ -23,13 +23,14 @@ from rankfold.tables.inference.form import STATUS, kind_of
 from rankfold.tables.readers.raw import RawTable, streamed
 
 _TIME = re.compile(r".*(time|date|zeit|datum).*|ts|t|epoch")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.]*( ?[AP]M)?")
 _TAG = re.compile(
     r"(tag|point|pipoint|sensor|signal|channel|variable|parameter|metric|item|series|attribute)"
     r"(name|id|path)?|name|field"
 )
 _VALUE = re.compile(r"v?value|val|v|(float|numeric)value|reading|measurement|(mess)?wert|valeur")
 _QUALITY = re.compile(r"(opc|data)?(quality|qualität|status)(code|flag)?|questionable|(is)?good")
-_BOOKKEEPING = re.compile(r".*(id|index|flags?|detail)|rowname|substituted|annotated")
+_BOOKKEEPING = re.compile(r".*(id|index|flags?|detail)|rowname|substituted|annotated|millitm")
 """Numbers that a historian adds to a reading. Any others make the table a wide one."""
 
 _GOOD_QUALITIES = (("good*", "ok", "valid"), ("19[2-9]", "2[01][0-9]"))
@@ -65,6 +66,8 @@ class Pivot:
     """Between rows. With 0, each time in the file has a row."""
     holds: Mapping[str, float] | None = None
     """For each tag, the age in seconds at which a reading stops standing in for the next."""
+    time_of_day: str | None = None
+    """Its column, where `time` holds only the date."""
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
@@ -72,7 +75,7 @@ class Pivot:
 
     @property
     def columns(self) -> list[str]:
-        return [self.time, self.tag, self.value, *filter(None, [self.quality])]
+        return [self.time, self.tag, self.value, *filter(None, [self.quality, self.time_of_day])]
 
 
 def find_pivot(sample: pa.Table, settings: InputSettings, trained: Pivot | None) -> Pivot | None:
@@ -124,7 +127,10 @@ def _guess(sample: pa.Table) -> Pivot | None:
     sure = named(_TAG, tags) and named(_VALUE, values)
     if not sure and (len(others) > 2 or kinds[tags[0]] != "w"):
         return None
-    return Pivot(times[0], tags[0], values[0], next(iter(quality), None))
+    daily = [name for name in times if _TIME_OF_DAY.fullmatch(str(sample[name][0]).strip())]
+    dated = [name for name in times if name not in daily]
+    found = Pivot((dated or daily)[0], tags[0], values[0], next(iter(quality), None))
+    return replace(found, time_of_day=daily[0]) if daily and dated else found
 
 
 def _usual_kind(column: pa.ChunkedArray) -> str:
@@ -137,15 +143,19 @@ def readings_of(raw: RawTable, rule: Pivot, count: int) -> Iterator[pa.Table]:
     found = [names.matching(name, raw.sample.column_names) for name in rule.columns]
     if not all(found[:3]):
         raise DataError(f"It lacks one of the columns {', '.join(rule.columns[:3])}.")
-    chosen = [each[0] for each in found if each]
+    own = {name: each[0] for name, each in zip(rule.columns, found, strict=True) if each}
     for piece in raw.pieces((), "."):
-        for table in piece(chosen):
+        for table in piece([*own.values()]):
             count += table.num_rows
             limits.require_at_most(
                 limits.GRID_CELLS, count, "readings or more", "Split it by time."
             )
-            time, tag, value, *quality = (_plain(table[name]) for name in chosen)
-            codes = _as_text(quality[0]) if quality else pa.repeat("", len(tag))
+            cells = {name: _plain(table[own[name]]) for name in own}
+            time, tag, value = cells[rule.time], cells[rule.tag], cells[rule.value]
+            if rule.time_of_day in cells:
+                halves = _as_text(time), _as_text(cells[rule.time_of_day])
+                time = pc.binary_join_element_wise(*halves, " ")
+            codes = _as_text(cells.get(rule.quality or "", pa.repeat("", len(tag))))
             yield pa.table(
                 [time, _as_text(tag).dictionary_encode(), value, codes.dictionary_encode()],
                 ["time", "tag", "value", "quality"],

@@ -16,7 +16,7 @@ from rankfold.tables.inference.form import Row
 from rankfold.tables.inference.header import find_header
 from rankfold.tables.readers.raw import Leftovers, RawTable, sample_rows, streamed
 
-Records = Sequence[Sequence[Any]]
+Grid = Sequence[Sequence[Any]]
 CELL_COST = 16
 """How many times more memory a Python value takes than a float, with its copies."""
 PREAMBLE_ROWS = 1000
@@ -54,13 +54,13 @@ def column_of(values: Sequence[Any]) -> pa.Array:
     return pa.array([None if each is None else as_text(each) for each in values], pa.string())
 
 
-def table_of(records: Records, names: Sequence[str]) -> pa.Table:
+def table_of(records: Grid, names: Sequence[str]) -> pa.Table:
     columns = zip(*records, strict=True) if records else [()] * len(names)
     return pa.table([column_of(column) for column in columns], names=list(names))
 
 
 def read_grid(
-    rows: Records,
+    rows: Grid,
     name: str,
     settings: InputSettings,
     known: Sequence[str],
@@ -115,7 +115,7 @@ def read_grid(
 class _Texts(Sequence[Row]):
     """Rows of values, turned into text only when they are looked at."""
 
-    rows: Records
+    rows: Grid
 
     def __len__(self) -> int:
         return len(self.rows)
