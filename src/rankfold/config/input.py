@@ -22,8 +22,8 @@ class InputSettings(ColumnSettings):
     encoding: str | None = Field(default=None, description="Of a text file, such as cp1252.")
     delimiter: str | None = Field(
         default=None,
-        pattern=r"^[\t -~]$",
-        description="One character; a blank means runs of blanks.",
+        pattern=r"^[\t !#-~]$",
+        description="One character, not the quote; a blank means runs of blanks.",
     )
     decimal: DecimalSeparator | None = Field(
         default=None, description="Settles numbers such as 1,234."

@@ -22,8 +22,8 @@ _STACK = 4
 """Names come above their units, but below a stack of more rows than this."""
 _OPTIONAL = re.compile(r"(comment|note|remark)s?", re.IGNORECASE)
 """A last column that LabVIEW and others name, but leave off the rows that have none."""
-_APART = 3
-"""A name that is a number lies this many of its column's ranges outside it; data hardly ever."""
+_APART, _MOST_NAMES = 3, 0.8
+"""Most names that are numbers lie this many ranges outside their columns; data hardly ever."""
 _FEW, _PLENTY = 5, 100
 """Rows or columns: fewer show no range and are in order by chance, and more show nothing new."""
 
@@ -166,7 +166,7 @@ def _is_header_of_numbers(rows: Sequence[Row], form: Form, has_rival: bool) -> b
     low, high = np.fmin.reduce(body), np.fmax.reduce(body)
     apart = (
         len(body) >= _FEW
-        and np.mean(np.maximum(low - own, own - high) > _APART * (high - low)) > 0.8
+        and np.mean(np.maximum(low - own, own - high) > _APART * (high - low)) > _MOST_NAMES
     )
     whole = (own == own.round()).all()
     even = np.allclose(steps, steps[0]) and not np.allclose(others[0], others[0, 0])

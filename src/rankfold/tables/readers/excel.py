@@ -19,6 +19,11 @@ from rankfold.tables.readers.raw import Leftovers, RawTable
 from rankfold.tables.readers.records import read_grid
 from rankfold.tables.sources.files import File, check_archive
 
+_PEEK_ROWS = 100
+"""A sheet without a row of numbers this far down is taken for notes."""
+_EXACT_BELOW = 1e15
+"""A sheet keeps 15 digits, so a larger whole number is no count or id."""
+
 
 def read_excel(
     file: File, settings: InputSettings, known: Sequence[str], leftovers: Leftovers
@@ -59,7 +64,7 @@ def _spread(rows: list[list[Any]], first: int, end: int) -> None:
 
 def _as_shown(cell: Any) -> Any:
     """A sheet stores every number as a float, and an empty or error cell as empty text."""
-    if type(cell) is float and cell.is_integer() and abs(cell) < 1e15:
+    if type(cell) is float and cell.is_integer() and abs(cell) < _EXACT_BELOW:
         return int(cell)
     return None if cell == "" else cell
 
@@ -88,5 +93,5 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None) -> str:
 
 
 def _holds_a_table(book: CalamineWorkbook, name: str) -> bool:
-    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=100)
+    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=_PEEK_ROWS)
     return any(sum(str(cell).lstrip("-")[:1].isdigit() for cell in row) >= 2 for row in rows[1:])

@@ -19,6 +19,7 @@ from rankfold.tables.sources.files import File
 _BYTES_PER_CELL = 2
 """Text to parse at once for each cell of a chunk. As Python values it grows about eightfold."""
 _LEAST_BYTES = 2**16
+"""The first block must show every key, however small the chunks."""
 
 
 def read_jsonl(file: File, settings: InputSettings) -> RawTable:

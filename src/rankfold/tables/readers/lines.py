@@ -23,6 +23,8 @@ _ENCODING_SAMPLE = 2**20
 """Bytes: the header and thousands of rows."""
 _DIALECT_LINES, _DIALECT_SAMPLE = 20, 4000
 """Lines and characters from which the delimiter is found. The library is slow on more."""
+_TOP_LINES = 300
+"""Those are chosen among so many, which reach past all but the rarest preamble."""
 _IN_CACHE = 2**18
 """Bytes that are compared at once, so that the results stay in the processor's cache."""
 _REACH_AMONG_STRAYS = 2**16
@@ -204,7 +206,7 @@ class Dialect:
 
 def _table_lines(lines: Sequence[bytes]) -> list[str]:
     """The last lines of the stretch that has the numbers, so neither titles nor footnotes."""
-    filled = [line for line in lines[:300] if line.strip()]
+    filled = [line for line in lines[:_TOP_LINES] if line.strip()]
     filled = [line for line in filled if not line.startswith((b"#", b"!"))] or filled
     if not filled:
         raise DataError("It is empty.")

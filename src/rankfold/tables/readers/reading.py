@@ -30,6 +30,7 @@ _LABEL = "label"
 _SVMLIGHT = re.compile(rb"(#.*\s+)*[-+]?[\d.]+( +qid:\d+)?( +\d+:[-+.\deE]+){2}")
 """A label and two pairs of index and value. These files mostly end in .txt, or in nothing."""
 _PEEK_BYTES = 4096
+"""Enough to get past the comments that head an svmlight file."""
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _MOST_NAMED = 8
 """Files that a note names, before it counts the rest."""

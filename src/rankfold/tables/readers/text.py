@@ -41,6 +41,7 @@ from rankfold.tables.readers.records import NO_HEADER, PREAMBLE_ROWS, read_grid
 from rankfold.tables.sources.files import File
 
 _HEAD_BYTES = 2**20
+"""One read of this mostly holds all the lines that show the table."""
 _FOOTER_LINES = 1000
 """The most that are held back, until it is known whether data or the end follows them."""
 _DIGITS = b"0123456789"

@@ -15,6 +15,7 @@ from rankfold.tables.sources.locations import access_error, expand, explain
 _SILENCE_SECONDS = 120
 """A server that builds an export on request may think for a minute before its first byte."""
 _CHUNK_BYTES = 2**20
+"""Large enough that Python's loop costs nothing beside the network."""
 _ASK_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS)
 
 
