@@ -14,6 +14,7 @@ NAMES = (
     "drift",
     "reading",
     "scale",
+    "inbox",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

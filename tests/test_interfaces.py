@@ -149,7 +149,7 @@ def test_a_mixed_table_takes_every_route(rankfold):
     history, later = saved(table[:600], "history.parquet"), saved(table[600:], "later.parquet")
     batch = table[600:].assign(grade=lambda each: each.grade.replace("a", "unseen"))
     today = saved(batch, "today.parquet")
-    chosen = ["--categories", "--category=store", "--set=fit.n_components=4"]
+    chosen = ["--categories", "--category=store", "--set=fit.n_components=3"]
     streamed = ["--model=streamed", "--memory-mb=0", "--set=input.chunk_mb=0.01"]
 
     def features(*options):
@@ -162,16 +162,13 @@ def test_a_mixed_table_takes_every_route(rankfold):
 
     assert rankfold("train", history, *chosen, "--json").json["not_features"].keys() == {"note"}
     rankfold("train", history, *chosen, *streamed)
-    reducer = Reducer(4, categories=["store"]).fit(table[:600])
+    reducer = Reducer(3, categories=["store"]).fit(table[:600])
     expected = features()
     assert_allclose(registered(), expected, atol=1e-9)
     assert_allclose(reducer.transform(batch), expected, atol=1e-9)
     assert_allclose(features(*streamed), expected, atol=1e-6)
 
-    rankfold("update", later, "--set=promotion.automatic=false")
-    rankfold("promote", "rankfold/2")
+    assert rankfold("update", later, "--json").json["promoted"]
     updated = features()
     assert_allclose(registered(), updated, atol=1e-9)
-    # The command aligns on sampled rows and `Reducer` on the axes, which differ by a rotation.
-    found, updated = reducer.partial_fit(table[600:]).transform(batch), updated.to_numpy()
-    assert_allclose(found @ found.T, updated @ updated.T, atol=1e-6)
+    assert_allclose(reducer.partial_fit(table[600:]).transform(batch), updated, atol=1e-6)

@@ -64,7 +64,7 @@ def test_columns_are_matched_by_name_and_a_poorer_model_has_the_larger_error():
     poor, _ = fitted(factor_table(1).iloc[:, ::-1], k=1)
     features = alignment.features_of(poor, rows, good.inputs)
     np.testing.assert_allclose(features, poor.transform(rows[:, ::-1]))
-    error, poorer = alignment.held_out_errors(good, poor, rows)
+    error, poorer, _ = alignment.held_out_errors(good, poor, rows)
     assert 0 < error < poorer / 2
 
 

@@ -17,6 +17,7 @@ NORMAL_IQR = 1.3489795
         ("standard", "in time order", 2000),
     ],
 )
+@pytest.mark.slow
 def test_intervals_cover_the_truth(scaling, kind, rows):
     source = Source(16, 3, noise=0.7, kind=kind, seed=4)
     deviations = np.sqrt(source.covariance.diagonal())

@@ -34,6 +34,25 @@ def test_gross_rows_are_left_out_and_listed(gross):
     assert angle(spoiled.components_, clean.components_) < 0.05
 
 
+@pytest.mark.parametrize("heaviness", [1, 2])
+def test_a_long_tail_keeps_its_order_and_distance_while_errors_are_tamed(heaviness):
+    table = np.random.default_rng(0).lognormal(6, heaviness, (5000, 6))
+    table[:, 1] += table[:, 0]
+    real = table.copy()
+    table[::1000, 2] = 1e12
+    reducer = Reducer("all").fit(table)
+    assert reducer.tamed_.tolist() == [0, 0, 5, 0, 0, 0]
+    assert_allclose(reducer.inverse_transform(reducer.transform(real)), real, atol=1e-6)
+    assert reducer.inverse_transform(reducer.transform(table))[0, 2] < 20 * real[:, 2].max()
+
+
+def test_a_peaked_column_owns_no_component():
+    source = Source(8, 2)
+    table = source(5000)
+    table[:, 0] = np.where(source.rng.random(5000) < 0.6, 0.3, 3) * source.rng.normal(size=5000)
+    assert Reducer().fit(table).components_[0, 0] ** 2 < 0.01
+
+
 def test_a_distant_minority_is_not_taken_for_errors():
     table = Source()(1000)
     table[:80] += 40
@@ -50,7 +69,7 @@ def test_a_column_of_mostly_zeros_does_not_take_over(jitter):
     table[:, 0] = np.where(np.arange(1000) % 10, jitter, 1e4) * source.rng.normal(size=1000)
     reducer = Reducer().fit(table)
     assert reducer.components_[0, 0] ** 2 < 0.05
-    assert reducer.n_components_ == 2
+    assert reducer.selection_.shared == 2
 
 
 @pytest.mark.parametrize("scaling", ["robust", "standard"])
@@ -198,6 +217,7 @@ def test_a_row_does_not_depend_on_its_batch():
     ),
     st.sampled_from(["robust", "standard", "none"]),
 )
+@pytest.mark.slow
 def test_any_small_table_fits_or_is_refused_with_a_reason(table, scaling):
     try:
         reducer = Reducer(scaling=scaling).fit(table)

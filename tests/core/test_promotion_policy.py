@@ -127,8 +127,7 @@ def test_a_retrain_keeps_the_champions_features(options):
     for seed in (1, 2, 3):
         fit, decision = challenge(champion, mixed(seed), **options)
         assert decision.promoted, decision.reason
-        close = np.isclose(features(fit, exam), features(champion, exam), atol=1e-8)
-        assert close.all(axis=1).mean() > 0.99  # the rest are clipped at another bound
+        np.testing.assert_allclose(features(fit, exam), features(champion, exam), atol=1e-8)
 
 
 def test_a_target_that_follows_other_columns_now_waits():

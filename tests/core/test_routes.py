@@ -130,6 +130,7 @@ def test_one_more_pass_finds_a_tie_between_edges():
     ("rows", "columns", "solver"),
     [(600, 40, "covariance"), (100, 2500, "gram"), (2600, 2100, "randomized")],
 )
+@pytest.mark.slow
 def test_sparse_input_gives_the_dense_model(rows, columns, solver):
     rng = np.random.default_rng(0)
     rates = 0.01 + (rng.integers(4, size=rows)[:, None] == np.arange(columns) % 16) * 3.0
@@ -149,6 +150,7 @@ def test_sparse_input_gives_the_dense_model(rows, columns, solver):
     )
 
 
+@pytest.mark.slow
 def test_randomized_solver_matches_the_exact_one():
     table = Source(2100, 5, noise=2)(2600)
     reducer = Reducer(scaling="none").fit(table)
@@ -158,6 +160,7 @@ def test_randomized_solver_matches_the_exact_one():
     assert angle(reducer.components_, vectors[:, -5:].T) < 1e-5
 
 
+@pytest.mark.slow
 def test_a_wide_table_larger_than_its_budget():
     table = Source(2100, 4)(1500, gaps=0.0005)
     expected, found = train(ArrayTable(table)), train(in_chunks(table, 200, memory=2**20))

@@ -20,7 +20,7 @@ from rankfold.core.stats.eigen import Spectrum, sketch, solver_for
 from rankfold.core.stats.factor_analysis import FIRST_COUNT, MOST_FACTORS, correlation_weights
 from rankfold.errors import ConfigError
 
-_CLOSE = 0.05
+CLOSE = 0.05
 """The share of a held-out row's variance that may be lost, as in the customary 95% rule."""
 _KEPT = 0.8
 """A column that no other predicts keeps at least this share of its variance."""
@@ -171,18 +171,22 @@ def _cross_validated(evidence: Evidence) -> Choice | None:
         return Choice(shared.k, "the columns share that many components, and the rest is noise")
     errors = row_errors(_all_eigenvalues(evidence), statistics.shape[0])
     # With fewer rows than columns, part of a new row lies outside every component.
-    goal = errors[-1] + _CLOSE * (1 - errors[-1])
+    goal = errors[-1] + CLOSE * (1 - errors[-1])
     curve = Curve("rows", errors[: spectrum.rank + 1], np.zeros(spectrum.rank + 1), goal)
     close, computed = int(np.argmax(errors <= goal)), min(spectrum.vectors.shape[1], spectrum.rank)
     if close > computed:
         reason = "the columns hold more than they share, and a table this large gets no more"
         return Choice(computed, reason, curve) if computed >= _MOST_IF_HUGE else None
     needed, column = _for_uncorrelated_columns(evidence, computed)
+    # Such a column is a component of its own, which comes before any weaker shared one.
+    if needed:
+        needed = min(max(needed, shared.k + int(shared.uncorrelated.sum())), computed)
     if needed > max(close, shared.k):
         return Choice(needed, f"fewer would lose {column!r}, which no other column predicts", curve)
-    if shared.k > close:
+    if shared.k >= close:
         return Choice(shared.k, "the columns share that many components, and little else is left")
-    reason = f"the columns share {shared.k}, but it takes that many to keep"
+    count = f"{shared.k}" if shared.is_complete else f"at least {shared.k}"
+    reason = f"the columns share {count}, but it takes that many to keep"
     return Choice(close, f"{reason} {1 - errors[close]:.0%} of the variance of new rows", curve)
 
 

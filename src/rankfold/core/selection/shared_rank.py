@@ -12,7 +12,8 @@ import numpy as np
 from rankfold.core.fit.summarize import Statistics
 from rankfold.core.model.cells import Array
 from rankfold.core.selection.cross_validation import Curve, cell_errors, simplest
-from rankfold.core.stats.covariance import Covariance, Moments
+from rankfold.core.stats.autocorrelation import autocorrelation_of, series_of
+from rankfold.core.stats.covariance import Covariance, Moments, RowCovariance
 from rankfold.core.stats.eigen import SMALL, Spectrum, sketch
 from rankfold.core.stats.factor_analysis import (
     FIRST_COUNT,
@@ -45,6 +46,8 @@ _PROBES = 32
 """Random vectors that measure a large matrix's sum of squares, to 2% at 256 columns."""
 _NOISE_STEPS = 20
 """Enough to fit each column's noise to two digits, unless a factor rests on two columns."""
+_WANDERING = 0.7
+"""Noise this autocorrelated is alike on both sides of a fold's edge, and fools the folds."""
 _UNCORRELATED = 0.02
 """A column shares nothing if the shared components hold less than this of its variance."""
 
@@ -134,6 +137,11 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
     shown = min(above + _SHOWN_BEYOND, most)
     errors = cell_errors(statistics.folds, weights, shown, seed, spectrum.vectors[:, :above])
     k = simplest(errors[:, : above + 1])
+    slowness = _autocorrelation_of_noise(statistics, weights, spectrum.vectors[:, :k])
+    if k and slowness > _WANDERING and not _steps_correlate(statistics, weights):
+        k = 0
+    independent_rows = total.rows * statistics.observed.mean() ** 2
+    independent_rows /= statistics.effective.inflation(np.array(slowness**2))
     shared = Spectrum(spectrum.values[:k], spectrum.vectors[:, :k])
     variances = np.maximum(total.variances * weights**2, np.finfo(float).tiny)
     common = np.square(shared.vectors) @ (shared.values - 1) / variances - (k - 1) / rows
@@ -141,9 +149,28 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
         k=k,
         is_complete=k <= NEAR_THE_END * most or most == possible,
         curve=Curve.of("cells", errors),
-        leaves_noise=_leaves_noise(total, weights, shared.vectors, rows, seed),
+        leaves_noise=_leaves_noise(total, weights, shared.vectors, independent_rows, seed),
         uncorrelated=(weights > 0) & (common < _UNCORRELATED),
     )
+
+
+def _autocorrelation_of_noise(statistics: Statistics, weights: Array, axes: Array) -> float:
+    """Of what the components leave, which can be white however slowly the columns move."""
+    own = statistics.effective.autocorrelation[weights > 0]
+    if statistics.effective.group_size is not None or not own.any():
+        return float(own.mean()) if len(own) else 0.0
+    series = np.nan_to_num(series_of(statistics.sample.stretch, statistics.scaler)) * weights
+    return float(autocorrelation_of(series - series @ axes @ axes.T)[weights > 0].mean())
+
+
+def _steps_correlate(statistics: Statistics, weights: Array) -> bool:
+    """Random walks correlate by chance however long they are, but their steps do not."""
+    if statistics.effective.group_size is not None:
+        return True
+    series = series_of(statistics.sample.stretch, statistics.scaler)[:, weights > 0]
+    steps = RowCovariance(np.nan_to_num(np.diff(series, axis=0)), np.zeros(series.shape[1]))
+    largest = sketch(steps, correlation_weights(steps), 1, statistics.seed).values[0]
+    return bool(largest > noise_edge(steps.rows, series.shape[1]))
 
 
 def _leaves_noise(total: Covariance, weights: Array, axes: Array, rows: float, seed: int) -> bool:
@@ -175,5 +202,10 @@ def _leaves_noise(total: Covariance, weights: Array, axes: Array, rows: float, s
         probes = np.random.default_rng(seed).choice([-1, 1], (len(weights), _PROBES)) / _PROBES**0.5
     probes = outside(probes * active[:, None])
     misfit = np.square(outside(times(probes) - noise[:, None] * probes)).sum()
-    chance = 2 * freedom * (residual.sum() / left) ** 2 / max(rows - axes.shape[1] - 1, 1)
+    chance = (
+        2
+        * freedom
+        * (residual.sum() / left) ** 2
+        / max(rows * (1 - (axes.shape[1] + 1) / total.rows), 1)
+    )
     return bool(misfit <= chance * max(_MISFIT, 1 + _MISFIT_ERRORS * np.sqrt(2 / freedom)))

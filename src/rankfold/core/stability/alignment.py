@@ -109,11 +109,11 @@ def agreement(new: Array, old: Array) -> Array:
     return result
 
 
-def held_out_errors(new: Model, old: Model, rows: Array) -> tuple[float, float]:
+def held_out_errors(new: Model, old: Model, rows: Array) -> tuple[float, float, float]:
     """Each model's mean squared error on the same hidden cells, predicted from the rest of a row.
 
     `rows` has the new model's columns. Errors are in the old model's units, and capped so that a
-    few wild cells do not decide.
+    few wild cells do not decide. Last comes the standard error of their difference.
     """
     rows = rows[:: max(1, len(rows) // _HIDDEN_ROWS)]
     truth, numbers = (
@@ -135,8 +135,10 @@ def held_out_errors(new: Model, old: Model, rows: Array) -> tuple[float, float]:
 
     both = np.stack([misses(new), misses(old)])
     both = both[:, np.isfinite(both).all(axis=0)]
-    new_error, old_error = np.square(both).sum(axis=1) / max(both.shape[1], 1)
-    return float(new_error), float(old_error)
+    squared, cells = np.square(both), max(both.shape[1], 1)
+    new_error, old_error = squared.sum(axis=1) / cells
+    doubt = np.linalg.norm(squared[0] - squared[1] - new_error + old_error) / cells
+    return float(new_error), float(old_error), float(doubt)
 
 
 def _fewest_rows(model: Model) -> int:

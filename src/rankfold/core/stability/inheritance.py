@@ -1,7 +1,7 @@
 """An old model's features, carried over into a new fit, where they still serve.
 
-Weak components never come out the same twice. So a retrain keeps the old linear map, written in
-its own z-scores, and renews everything else: bounds, gap estimates, limits and the baseline.
+Weak components never come out the same twice. So a retrain keeps the old linear map and its
+bounds, written in its own z-scores, and renews the rest: gap estimates, limits and the baseline.
 """
 
 from dataclasses import replace
@@ -11,9 +11,9 @@ import numpy as np
 from rankfold.core.model.cells import Array
 from rankfold.core.model.model import Model
 from rankfold.core.model.projection import Arcsinh, Projection
-from rankfold.core.selection.cross_validation import row_errors
+from rankfold.core.model.scaler import Scaler
+from rankfold.core.selection.rules import CLOSE
 from rankfold.core.stability.alignment import features_of, translated
-from rankfold.core.stats.eigen import Spectrum
 from rankfold.core.stats.sampling import Sample
 from rankfold.core.training import Fit
 
@@ -27,15 +27,15 @@ def inherit(new: Fit, old: Fit, version: int, sample: Sample) -> Fit | None:
     """None if other features were asked for, or if new ones would serve clearly better."""
     if not _asks_the_same(new, old):
         return None
-    model = replace(new.model, projection=carried_over(old.model, new.model))
+    projection, scaler = carried_over(old.model, new.model), _bounded_as(old.model, new.model)
+    model = replace(new.model, scaler=scaler, projection=projection)
     kept = _kept_variance(new, model.projection)
     if new.selection.target:
         serves = _predicts(new, model, sample)
     else:
-        size = min(len(kept), round(new.sufficient.covariance.rows))
-        values = Spectrum(new.eigenvalues, np.empty(0)).completed(new.total_variance, size)
-        lost = row_errors(values, new.sufficient.covariance.rows)[: new.selection.k + 1][-1]
-        serves = kept.sum() / new.total_variance >= 1 - lost - _TOLERATED
+        # Each model's features are tried on the other's rows, so neither is flattered.
+        rival = _kept_variance(old, carried_over(new.model, old.model)).sum() / old.total_variance
+        serves = kept.sum() / new.total_variance >= min(rival, 1 - CLOSE) - _TOLERATED
     if not serves:
         return None
     k = model.n_components
@@ -52,14 +52,8 @@ def carried_over(old: Model, new: Model) -> Projection:
     scaler, theirs = new.scaler, old.scaler
     loadings = old.projection.axes * old.projection.weights[:, None]
     matrix = np.zeros((len(scaler.source), old.n_components))
-    own_at = {
-        scaler.columns[column]: at for at, column in enumerate(scaler.source[: scaler.numbers])
-    }
-    place = np.array([own_at.get(theirs.columns[column], -1) for column in theirs.source])
-    before = np.flatnonzero(place[: theirs.numbers] >= 0)
-    factor, offset = np.ones(len(place)), np.zeros(len(place))
-    factor[before] = scaler.unit[place[before]] / theirs.unit[before]
-    offset[before] = (scaler.median[place[before]] - theirs.median[before]) / theirs.unit[before]
+    place, factor, offset = _conversion(theirs, scaler)
+    before = np.flatnonzero(place >= 0)
 
     weights, arcsinh = new.monitor.projection.weights, old.projection.arcsinh
     mean = new.monitor.projection.mean.copy()
@@ -83,6 +77,22 @@ def carried_over(old: Model, new: Model) -> Projection:
     projection = replace(old.projection, mean=mean, weights=weights, axes=axes, arcsinh=arcsinh)
     excess = replace(new, projection=projection).transform(row) - features_of(old, row, new.inputs)
     return projection.shifted(-np.nan_to_num(excess[0]))
+
+
+def _conversion(old: Scaler, new: Scaler) -> tuple[Array, Array, Array]:
+    """For each old number: its place among the new z-scores (or -1), and its factor and offset."""
+    own = {new.columns[column]: at for at, column in enumerate(new.source[: new.numbers])}
+    place = np.array([own.get(old.columns[column], -1) for column in old.source])
+    place[old.numbers :] = -1
+    return place, new.unit[place] / old.unit, (new.median[place] - old.median) / old.unit
+
+
+def _bounded_as(old: Model, new: Model) -> Scaler:
+    place, factor, offset = _conversion(old.scaler, new.scaler)
+    low, high, both = new.scaler.clip_low.copy(), new.scaler.clip_high.copy(), place >= 0
+    for bounds, before in ((low, old.scaler.clip_low), (high, old.scaler.clip_high)):
+        bounds[place[both]] = ((before - offset) / factor)[both]
+    return replace(new.scaler, clip_low=low, clip_high=high)
 
 
 def _asks_the_same(new: Fit, old: Fit) -> bool:

@@ -15,6 +15,8 @@ from rankfold.wording import listed
 
 _ROUNDING = 1e-12
 """Two exact reconstructions differ by about this much, which is no rise in the error."""
+_ERRORS = 2
+"""A rise of fewer standard errors may come from which cells happened to be hidden."""
 _LEAST_SHARED_COLUMNS = 0.5
 """With fewer of its columns than this share, a model's features are mostly imputed."""
 
@@ -115,9 +117,9 @@ def judge(
         )
     agreement = alignment.agreement(*pair)
     objections += _disagreement(agreement, "the champion", rules)
-    error, old_error = alignment.held_out_errors(model, old, rows)
+    error, old_error, doubt = alignment.held_out_errors(model, old, rows)
     # Features that are the champion's own cannot reconstruct worse than they do.
-    if not new.inherits and _is_worse(error, old_error, rules):
+    if not new.inherits and _is_worse(error, old_error, doubt, rules):
         objections.append(f"its error on held-out cells is {error:.3g}, up from {old_error:.3g}")
     if not objections and anchor and (pair := _features(model, anchor.fit.model, rows)):
         other = f"version {anchor.version}, which defined the features,"
@@ -144,8 +146,8 @@ def judge(
     )
 
 
-def _is_worse(error: float, old_error: float, rules: PromotionRules) -> bool:
-    return error > old_error * (1 + rules.max_error_increase) + _ROUNDING
+def _is_worse(error: float, old_error: float, doubt: float, rules: PromotionRules) -> bool:
+    return error > old_error * (1 + rules.max_error_increase) + _ERRORS * doubt + _ROUNDING
 
 
 def _is_update(new: Fit, sample: Sample) -> bool:
