@@ -197,8 +197,9 @@ def _leaves_noise(total: Covariance, weights: Array, axes: Array, rows: float, s
     for _ in range(_NOISE_STEPS):
         noise += (residual - residual_variances(noise[:, None] * axes, noise)) / reach
 
-    probes = np.eye(len(weights))
-    if len(weights) > SMALL:
+    if len(weights) <= SMALL:
+        probes = np.eye(len(weights))
+    else:
         probes = np.random.default_rng(seed).choice([-1, 1], (len(weights), _PROBES)) / _PROBES**0.5
     probes = outside(probes * active[:, None])
     misfit = np.square(outside(times(probes) - noise[:, None] * probes)).sum()
