@@ -7,6 +7,7 @@ import pandas as pd
 
 from rankfold.config.input import InputSettings
 from rankfold.core.fit.options import FitOptions
+from rankfold.core.fit.target import Target
 from rankfold.core.monitoring.drift import assess
 from rankfold.core.monitoring.trace import Trace
 from rankfold.core.stability.bootstrap import bootstrap
@@ -27,22 +28,26 @@ def planted(rows, columns, rank=3, seed=0):
     return rng.normal(size=(rows, rank)) @ mixing + 0.3 * rng.normal(size=(rows, columns))
 
 
-def checked_of(values, names=None, carried=None, layout=None, **settings):
+def checked_of(values, names=None, carried=None, layout=None, reserved=None, **settings):
     """`values` is an array, a frame or a path."""
     if isinstance(values, np.ndarray):
         names = names or (layout and layout.features) or [f"x{at}" for at in range(values.shape[1])]
         values = pd.DataFrame(values, columns=names).assign(**carried or {})
         settings["keep"] = tuple(carried or ())
     source = Frame(values) if isinstance(values, pd.DataFrame) else str(values)
-    dataset = open_table(source, InputSettings(**settings), layout=layout)
+    dataset = open_table(source, InputSettings(**settings), layout=layout, reserved=reserved)
     return Checked(dataset, None, Result(dataset.rows, ()))
 
 
-def training_of(values, names=None, carried=None, settings=None, **options):
-    checked, options = checked_of(values, names, carried, **settings or {}), FitOptions(**options)
-    statistics = summarize(checked.dataset.numbers, checked.dataset.inputs, options)
+def training_of(values, names=None, carried=None, settings=None, target=None, **options):
+    reserved = {"target": target} if target else {}
+    checked = checked_of(values, names, carried, reserved=reserved, **settings or {})
+    dataset, options = checked.dataset, FitOptions(**options)
+    label = target and Target(target, dataset.target(target), dataset.layout.classes)
+    statistics = summarize(dataset.numbers, dataset.inputs, options, target=label)
     fit = fit_model(statistics, choose_k(statistics, options), options)
-    stability, decision = bootstrap(fit, statistics.sample), Decision(True, "it is the first")
+    stability = None if target else bootstrap(fit, statistics.sample)
+    decision = Decision(True, "it is the first")
     return TrainingFacts("plant", 1, checked, fit, statistics.sample, stability, decision)
 
 

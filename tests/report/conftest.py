@@ -34,16 +34,20 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens a page, and waits until it has drawn its figures."""
-    context = browser.new_context(viewport={"width": 1280, "height": 900}, offline=True)
+    contexts = []
 
-    def open_page(path):
-        seen = Visit(page := context.new_page())
+    def open_page(path, width=1280):
+        phone = width < 600
+        size = {"width": width, "height": 900}
+        contexts.append(browser.new_context(viewport=size, has_touch=phone, offline=True))
+        seen = Visit(page := contexts[-1].new_page())
         page.on("console", lambda message: seen.complaints.append(message.text))
         page.on("pageerror", lambda error: seen.complaints.append(str(error)))
         page.on("request", lambda request: seen.requests.append(request.url))
         page.goto(path.as_uri())
-        page.wait_for_selector("body[data-drawn]", timeout=120_000)
+        page.wait_for_selector("body[data-drawn]", timeout=60_000)
         return seen
 
     yield open_page
-    context.close()
+    for context in contexts:
+        context.close()

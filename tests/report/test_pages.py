@@ -1,181 +1,287 @@
-"""The pages in a real browser."""
+"""The pages in a real browser, on a desktop and on a phone."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from playwright.sync_api import expect
+from scipy.io import mmwrite
+from scipy.sparse import random_array
 
+from rankfold.core.monitoring.findings import Event, Findings
 from rankfold.core.stability.promotion import Decision
 from rankfold.registry.records import BatchRecord
-from rankfold.report import self_contained, write_scoring, write_training
+from rankfold.report import (
+    TimelineFacts,
+    self_contained,
+    write_scoring,
+    write_timeline,
+    write_training,
+)
 from rankfold.validation import Problem, Result
 from report_facts import planted, scoring_of, training_of
 
+pytestmark = pytest.mark.slow
+
+DESKTOP, PHONE = 1280, 390
+FAULTS = Path(__file__).with_name("faults.js").read_text()
+SETTLED = """[...document.querySelectorAll(".plot")].every(
+    plot => Math.abs(plot._fullLayout.width - plot.clientWidth) <= 1)"""
 AWKWARD = ["온도(℃)", "<b>x</b>", "</script>", "%{x} &amp; $a$", '<a href="b">c</a>', "<!--"]
-FIGURES = """figures => figures.map(figure => ({
-    title: figure.querySelector("h3").textContent,
-    marks: figure.querySelectorAll(".cartesianlayer :is(.point, .js-line, .hm image)").length,
-    texts: [...figure.querySelectorAll("svg text")].map(text => text.textContent),
-}))"""
-OVERLAPS = """plots => plots.flatMap(plot => {
-    const labels = [...plot.querySelectorAll(".ytick text, .y2tick text, .annotation-text")];
-    const boxes = labels.map(label => label.getBoundingClientRect());
-    const meet = (a, b) => a.left < b.right && b.left < a.right
-        && a.top + 2 < b.bottom && b.top + 2 < a.bottom;
-    return labels.filter((_, at) => boxes.slice(0, at).some(box => meet(box, boxes[at])))
-        .map(label => label.textContent);
-})"""
+LONG = [f"line 3 / reactor {unit} jacket / temperature at the outlet (°C)" for unit in "AB"]
+MONDAY = datetime(2026, 1, 5, tzinfo=UTC)
 
 
 @pytest.fixture
 def show(visit, tmp_path):
-    """Writes and opens a page, checks what every page must hold, and gives its figures by title."""
+    """Writes a page, and checks what every page must hold at both widths."""
 
-    def checked(write, facts):
+    def checked(write, facts, width=DESKTOP):
         write(facts, path := tmp_path / f"{write.__name__}.html")
         path = self_contained(path, tmp_path / "whole.html")
         assert path.stat().st_size < 5_000_000
-        seen = visit(path)
-        page, figures = seen.page, seen.page.locator("figure").evaluate_all(FIGURES)
+        seen = visit(path, width)
+        page = seen.page
+        assert page.evaluate(FAULTS) == []
+        page.set_viewport_size({"width": DESKTOP + PHONE - width, "height": 900})
+        page.wait_for_function(f"() => {SETTLED}")
+        assert page.evaluate(FAULTS) == []
         assert seen.complaints == []
         assert [url for url in seen.requests if not url.startswith(("data:", "blob:"))] == [
             path.as_uri()
         ]
-        assert [figure["title"] for figure in figures if not figure["marks"]] == []
-        assert page.locator(".plot").evaluate_all(OVERLAPS) == []
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         assert page.locator("svg a, b:text-is('x'), main a").count() == 0
-        return page, {figure["title"]: figure["texts"] for figure in figures}
+        return page
 
     return checked
 
 
+def figure(page, title):
+    return page.locator("figure", has=page.locator("h3", has_text=title)).first
+
+
+def drawn(page, title, part):
+    return figure(page, title).locator(".plot").evaluate(f"plot => plot.{part}")
+
+
 def tooltip(page, title, mark=".point"):
-    figure = page.locator("figure", has=page.locator("h3", has_text=title))
-    figure.locator(f".cartesianlayer {mark}").last.hover(force=True)
-    return figure.locator(".hovertext").text_content()
+    figure(page, title).locator(f".cartesianlayer {mark}").last.hover(force=True)
+    return figure(page, title).locator(".hovertext").text_content()
+
+
+def find(page, name):
+    page.get_by_role("searchbox", name="Find").fill(name)
+    cells = page.locator("#all-columns tbody tr").first.locator("td")
+    expect(cells.first).to_be_visible()
+    return cells.all_text_contents()
+
+
+def choose_axes(page, training, across, up):
+    for menu, feature in [("Across", across), ("Up", up)]:
+        page.get_by_role("combobox", name=menu).select_option(index=feature - 1)
+    expect(page.locator("#scores .ytitle")).to_contain_text(f"pc{up} ")
+    expected = training.fit.model.transform(training.sample.values)[:, [across - 1, up - 1]]
+    x, y = (drawn(page, "Scores", f"data.flatMap(trace => trace.{axis})") for axis in "xy")
+    for values, whole in zip([x, y], expected.T, strict=True):
+        nearest = np.abs(np.array(values[:50], float)[:, None] - np.nan_to_num(whole)).min(axis=1)
+        assert np.nanmax(nearest) < 1e-3 * np.nanmax(np.abs(whole))
+    assert page.evaluate(FAULTS) == []
+
+
+def mixed_table(rows, seed):
+    values = planted(rows, len(AWKWARD + LONG), seed=seed)
+    return pd.DataFrame(values, columns=AWKWARD + LONG).assign(
+        **{"<i>flat</i>": 1.5, "<u>kind</u>": np.resize(AWKWARD, rows)},
+        plan=np.where(values[:, 0] > 0, "premium", "basic"),
+        churn=np.where(values[:, 1] + values[:, 2] > 0, "yes", "no"),
+    )
 
 
 @pytest.fixture(scope="module")
-def awkward():
-    values = np.column_stack([planted(300, len(AWKWARD)), np.ones(300)])
-    values[:5, 1] = np.nan
-    facts = training_of(values, [*AWKWARD, "<i>flat</i>"], {"<u>kind</u>": AWKWARD * 50})
+def mixed():
+    facts = training_of(
+        mixed_table(300, 0), settings={"categories": True}, target="churn", n_components=4
+    )
     problems = tuple(Problem(name, "<b>x</b>", 5, 1, False) for name in AWKWARD)
     dataset = replace(facts.checked.dataset, name="<b>x</b>", notes=AWKWARD)
     checked = replace(facts.checked, dataset=dataset, result=Result(302, problems, 2))
-    decision = Decision(False, "it also needs <b>x</b>", 1, (0.99, 0.5, 0.97), 0.2, 0.3, 0.95)
+    decision = Decision(False, "it also needs <b>x</b>", 1, (0.99, 0.5, 0.97, 1), 0.2, 0.3, 0.95)
     return replace(facts, version=2, checked=checked, decision=decision)
 
 
-def test_the_training_page_draws_everything_and_keeps_names_as_text(show, awkward):
-    page, figures = show(write_training, awkward)
-    assert [title.split(" · ")[0] for title in figures] == [
-        "Explained variance",
-        "Cross-validation, and what each rule says",
-        "All loadings at a glance",
-        *awkward.fit.model.feature_names,
-        "Scores",
-        "Biplot",
-        "T² against Q",
-        "How well each column is represented",
-        "Agreement with version 1",
-    ]
-    for title in ["All loadings at a glance", "Scores", "Biplot"]:
-        assert set(AWKWARD) <= set(figures[title])
-    for name in [*AWKWARD, "<i>flat</i>", "<u>kind</u>", "export plant/2"]:
-        assert name in page.inner_text("main")
-    assert any(name in tooltip(page, "How well each") for name in AWKWARD)
-    assert any(name in tooltip(page, "All loadings", ".hm image") for name in AWKWARD)
-
-
-def test_the_scoring_page_draws_everything_and_keeps_names_as_text(show, awkward):
-    values = np.column_stack([planted(120, len(AWKWARD), seed=1), np.ones(120)])
-    values[-1, 1], values[60:, 2] = 500, values[60:, 2] + 5
-    facts = scoring_of(awkward, values, {"<b>x</b> lot": AWKWARD * 20})
+@pytest.fixture(scope="module")
+def faulty(mixed):
+    table = mixed_table(120, 1)
+    table.loc[60:, "<b>x</b>"] += 9
     history = [
-        BatchRecord(name, datetime(2026, 1, 9 - day, tzinfo=UTC), 1, 100, day, day == 2)
+        BatchRecord(name, MONDAY - timedelta(day), 1, 100, day, day == 2)
         for day, name in enumerate(AWKWARD)
     ]
-    page, figures = show(write_scoring, replace(facts, history=history))
-    assert list(figures) == [
-        "T²",
-        "Q",
-        "Distance",
-        "Drift per column",
-        "Columns most often to blame",
-        "Alarm rate by batch",
-    ]
+    event = Event(60, 119, 70, 60, 60, 12.0, "distance", ("<b>x</b>",), ("high",))
+    return replace(scoring_of(mixed, table), history=history, findings=Findings((event,)))
+
+
+def test_a_mixed_tables_page_answers_and_keeps_names_as_text(show, mixed):
+    page = show(write_training, mixed, PHONE)
+    for name in [*AWKWARD, *LONG]:
+        assert name in figure(page, "All loadings").inner_text()
+    assert find(page, "</SCRIPT>")[:2] == ["</script>", "used"]
+    assert find(page, "constant")[:3] == ["<i>flat</i>", "not used: constant", "1.5"]
+    assert find(page, "plan")[1].startswith("used as a category")
+    assert "premium" in figure(page, "plan").inner_text()
+    scores = drawn(page, "predict churn", "data[0].y")
+    assert scores == pytest.approx(mixed.fit.selection.target.supervised[: len(scores)], abs=1e-3)
+
+    choose_axes(page, mixed, 3, 1)
+    page.get_by_role("combobox", name="Colour").select_option("<u>kind</u>")
+    legend = page.locator("#scores .legend button").all_text_contents()
+    assert {entry[1:] for entry in legend} == set(AWKWARD)
+    assert any(name in tooltip(page, "Scores") for name in AWKWARD)
+    assert page.locator("svg a, b:text-is('x'), main a").count() == 0
+
+    # With the library's own resizing off, as it is while a browser prints.
+    page.evaluate("Plotly.Plots.resize = () => {}")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 500, "height": 900})
+    assert page.locator(".nsewdrag").evaluate_all(
+        """areas => areas.every(area => area.getBoundingClientRect().right
+            <= area.closest("figure").getBoundingClientRect().right)"""
+    )
+
+
+def test_a_batchs_charts_zoom_together_and_give_their_values_to_a_keyboard(show, faulty):
+    page = show(write_scoring, faulty, PHONE)
     assert page.inner_text("h1") == "The batch has drifted"
-    assert set(AWKWARD) <= set(figures["Drift per column"])
-    assert figures["Alarm rate by batch"][:7] == [*reversed(AWKWARD), "monday"]
-    worst = page.locator("#worst-rows tr").nth(1).locator("td").all_inner_texts()
-    assert worst[:2] == ["120", "<!--"]
-    assert worst[5].startswith("<b>x</b> = 500")
-    assert "<b>x</b>" in tooltip(page, "Distance")
+    assert page.locator("#event-list td").all_inner_texts()[:2] == [
+        "rows 61 to 120",
+        "<b>x</b> high",
+    ]
+    assert "<b>x</b>" in tooltip(page, "Alarms")
+    assert "alarm raised by" in tooltip(page, "Alarms")
+
+    plot = figure(page, "Distance").locator(".plot")
+    plot.evaluate(
+        "plot => Plotly.relayout(plot, {'xaxis.range': [30, 70], 'yaxis.range': [1, 1.2]})"
+    )
+    assert drawn(page, "<b>x</b>", "layout.xaxis.range") == [30, 70]
+    assert drawn(page, "Distance", "layout.yaxis.type") == "log"
+    assert plot.locator(".ytick").count() >= 2
+    page.get_by_role("button", name="Show all rows").click()
+    assert drawn(page, "Alarms", "layout.xaxis.range") == [0, 121]
+
+    assert page.locator(".plot:not([role=img][aria-label])").count() == 0
+    figure(page, "<b>x</b>").locator("summary").focus()
+    page.keyboard.press("Enter")
+    last = figure(page, "<b>x</b>").locator("details tr").nth(120).locator("td")
+    expect(last.first).to_have_text("120")
+    assert float(last.nth(1).inner_text()) == pytest.approx(mixed_table(120, 1).iloc[-1, 1] + 9)
+
+
+def test_the_stored_page_borrows_the_script_and_a_swipe_scrolls_it(visit, faulty, tmp_path):
+    write_scoring(faulty, path := tmp_path / "stored.html")
+    page = visit(path, PHONE).page
+    plot = figure(page, "Alarms").locator(".plot")
+    plot.scroll_into_view_if_needed()
+    box, before = plot.bounding_box(), page.evaluate("scrollY")
+    finger = page.context.new_cdp_session(page)
+    for step, kind in enumerate(["touchStart", *["touchMove"] * 5]):
+        point = {"x": box["x"] + 150 + 3 * step, "y": box["y"] + 130 - 20 * step}
+        finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
+    finger.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    page.wait_for_function(f"() => scrollY > {before} + 40", timeout=5_000)
+    assert drawn(page, "Alarms", "layout.xaxis.range") == [0, 121]
+
+    path.write_text(path.read_text("utf-8").replace("plotly.min.js", "gone.js"), "utf-8")
+    page = visit(path).page
+    expect(page.locator(".if-chartless")).to_be_visible()
+    expect(page.locator("#event-list")).to_contain_text("rows 61 to 120")
+
+
+def test_a_timeline_shows_events_drift_and_changes_of_version(show, faulty):
+    event = vars(faulty.findings.events[0]) | {
+        "start": "2026-01-05T08:00",
+        "end": "2026-01-05T09:00",
+    }
+    batches = [
+        BatchRecord(
+            f"{at}.csv", MONDAY + timedelta(minutes=at), 1 + (at > 3000), 100, 1, False, 1.2
+        )
+        for at in range(5000)
+    ]
+    batches[777] = BatchRecord(AWKWARD[1], batches[777].when, 1, 100, 60, True, 12, ("a",), [event])
+    changes = [(batches[3000].when, 2, "<b>x</b>")]
+    page = show(write_timeline, TimelineFacts("plant", MONDAY, batches, changes))
+    assert page.inner_text("h1") == "Drift in 1 of 5,000 batches"
+    assert drawn(page, "Alarm rate", "data[2].y") == [0.6]
+    assert drawn(page, "Worst row", "layout.shapes[0].x0") == "2026-01-07 02:00:00"
+    expect(page.locator("#event-list")).to_contain_text("2026-01-05 08:00 to")
 
 
 def test_a_spike_in_a_long_batch_is_drawn_at_its_time(show):
     values = planted(200_000, 6, seed=1)
     values[123_456, 3] = 90
     times = {"when": np.datetime64("2026-01-01T00:00:00") + np.arange(200_000)}
-    page, figures = show(write_scoring, scoring_of(training_of(planted(2000, 6)), values, times))
-    assert "Alarm rate" in figures
-    highest = page.locator(".plot").nth(3).evaluate("plot => plot.data[0]")
+    training = training_of(planted(2000, 6), carried={"when": times["when"][:2000]})
+    page = show(write_scoring, scoring_of(training, values, times))
+    highest = drawn(page, "Alarms", "data[0]")
     at = np.argmax(highest["y"])
-    assert highest["x"][at].startswith("2026-01-02T10:17:36")
+    assert highest["x"][at] == "2026-01-02T10:17:36"
     assert highest["hovertext"][at].startswith("row 123,457")
 
 
-def test_five_thousand_columns_with_long_names_stay_readable(show):
-    names = [f"line {at % 7} / 반응기 jacket temperature, sensor {at}" for at in range(5000)]
-    training = training_of(planted(120, 5000, rank=8), names)
-    _, figures = show(write_training, training)
-    assert len(figures["All loadings at a glance"]) < 80
-    show(write_scoring, scoring_of(training, planted(50, 5000, rank=8, seed=1) * 2))
+def test_secom_tells_of_any_sensor(show, shared_data):
+    path = shared_data / "uci-secom.csv.zip"
+    training = training_of(path, settings={"keep": ["Pass/Fail"]})
+    page = show(write_training, training)
+    assert page.inner_text("h1").startswith("474 of 590 columns")
+    name, role, centre, _, gaps, *_ = find(page, "310")
+    sensor = pd.read_csv(path, usecols=["310"])["310"]
+    assert (name, role, int(gaps)) == ("310", "used", sensor.isna().sum())
+    assert float(centre) == pytest.approx(sensor.median(), rel=0.05)
+    choose_axes(page, training, 5, 9)
+    assert "fits" not in show(write_scoring, scoring_of(training, path)).inner_text("header")
 
 
-def test_a_spectrum_is_drawn_as_curves_along_its_wavelengths(show, shared_data):
-    lines = (shared_data / "gasoline.csv").read_text().replace('"', "").splitlines()
-    cells = np.array([line.split(",")[1:] for line in lines[1:]], dtype=float)
-    facts = training_of(cells[:, 1:], lines[0].split(",")[1:], {"octane": cells[:, 0]})
-    page, figures = show(write_training, facts)
-    assert page.locator(".plot").nth(3).evaluate("plot => plot.data[1].x") == [*range(900, 1702, 2)]
-    assert "octane" in figures["Scores"]
+def test_gasoline_is_drawn_as_curves_along_its_wavelengths(show, shared_data):
+    training = training_of(shared_data / "gasoline.csv", settings={"keep": ["octane"]})
+    page = show(write_training, training, PHONE)
+    assert drawn(page, "pc1", "data[1].x") == [*range(900, 1702, 2)]
+    assert page.get_by_role("combobox", name="Colour").input_value() == "octane"
+    assert find(page, "1200")[:2] == ["NIR.1200 nm", "used"]
+    choose_axes(page, training, 2, 3)
 
 
-@pytest.mark.parametrize(
-    ("values", "options"),
-    [
-        (planted(50, 4), {"n_components": 4, "limits": "textbook", "scaling": "standard"}),
-        (planted(30, 1), {}),
-        (planted(200, 8) * 1e-12, {"scaling": "none", "whiten": True, "rotation": "varimax"}),
-    ],
-    ids=["no residual", "one column", "tiny units"],
-)
-def test_unusual_models_have_no_empty_figure(show, values, options):
+def test_air_quality_names_its_gaps(show, shared_data):
+    training = training_of(shared_data / "AirQualityUCI.csv", settings={"missing_values": ["-200"]})
+    page = show(write_training, training)
+    assert find(page, "nmhc(gt)")[4] == "8,443"
+    choose_axes(page, training, 3, 2)
+
+
+def test_a_table_of_one_column_has_its_page(show):
+    training = training_of(planted(30, 1))
+    page = show(write_training, replace(training, stability=None))
+    assert page.inner_text("h1") == "1 column became 1 feature"
+
+
+@pytest.mark.parametrize("kind", ["no residual", "tiny units", "sparse", "empty batch"])
+def test_unusual_models_and_batches_have_pages(kind, tmp_path):
+    values, options = planted(200, 8), {}
+    if kind == "no residual":
+        options = {"n_components": 8, "limits": "textbook", "scaling": "standard"}
+    elif kind == "tiny units":
+        values *= 1e-12
+        options = {"scaling": "none", "whiten": True, "rotation": "varimax"}
+    batch = np.full((5, 8), np.nan) if kind == "empty batch" else values[:1]
+    if kind == "sparse":
+        values = batch = tmp_path / "counts.mtx"
+        mmwrite(values, random_array((300, 80), density=0.1, rng=0))
     training = training_of(values, **options)
-    show(write_training, replace(training, stability=None))
-    show(write_scoring, scoring_of(training, values[:1]))
-
-
-def test_a_batch_of_empty_rows_has_a_page(show, awkward):
-    values = np.full((5, 7), np.nan)
-    facts = scoring_of(awkward, values)
-    page, _ = show(write_scoring, facts)
-    assert "5 rows had no value at all" in page.inner_text("aside")
-
-
-def test_on_paper_every_figure_fits_its_frame(show, awkward):
-    page, _ = show(write_training, awkward)
-    # With the library's own resizing off, as it is while a browser prints.
-    page.evaluate("Plotly.Plots.resize = () => {}")
-    page.emulate_media(media="print")
-    page.set_viewport_size({"width": 500, "height": 900})
-    assert page.locator("figure").evaluate_all(
-        """figures => figures.every(figure => {
-            const drawn = figure.querySelector(".nsewdrag").getBoundingClientRect();
-            return drawn.right <= figure.getBoundingClientRect().right;
-        })"""
-    )
+    write_training(training, tmp_path / "training.html")
+    write_scoring(scoring_of(training, batch), tmp_path / "scoring.html")
+    for page in tmp_path.glob("*.html"):
+        text = page.read_text("utf-8").split("<main>")[1].split("</main>")[0]
+        assert not {"nan", "nan%", "inf"} & set(text.replace("<", " ").replace(">", " ").split())

@@ -1,19 +1,20 @@
-"""One self-contained HTML page for each training and each scoring.
+"""One HTML page for each training and each scoring, and one for a run of batches.
 
 `figures` holds the chart specifications, `page` and `templates` the markup, and the other modules
 the numbers and the words.
 """
 
 from rankfold.core.monitoring.trace import Trace
-from rankfold.report.facts import ScoringFacts, TrainingFacts
+from rankfold.report.facts import ScoringFacts, TimelineFacts, TrainingFacts
 from rankfold.report.library import self_contained
-from rankfold.report.page import write_scoring, write_training
+from rankfold.report.page import write_scoring, write_timeline, write_training
 from rankfold.report.plots import write_plots
 from rankfold.report.summary import Summary, summarise_scoring, summarise_training
 
 __all__ = [
     "ScoringFacts",
     "Summary",
+    "TimelineFacts",
     "Trace",
     "TrainingFacts",
     "self_contained",
@@ -21,5 +22,6 @@ __all__ = [
     "summarise_training",
     "write_plots",
     "write_scoring",
+    "write_timeline",
     "write_training",
 ]

@@ -1,4 +1,4 @@
-"""What the carried columns say about the rows drawn: a colour, a time or a label."""
+"""What the carried columns and the categories say about the rows drawn: colours and labels."""
 
 import re
 from collections.abc import Iterator
@@ -13,9 +13,19 @@ from rankfold.core.model.inputs.roles import Reason
 from rankfold.tables import Dataset
 
 MOST_GROUPS = 8
+"""As many as there are colours that everyone can tell apart."""
 _CANDIDATES = 4
+"""Carried columns looked at, and as many categories. Each costs a pass over its cells."""
 _LABEL_COLUMNS = 2
+"""Enough for an id and a time, by which a reader finds a row."""
 _LONGEST_LABEL = 60
+"""Longer text is a comment, and no label."""
+_ROWS_PER_CLASS = 3
+"""Text that repeats less often than this names single rows, and must stay off the page."""
+_MOSTLY = 0.9
+"""The share of cells that must be numbers, or times, for a column to count as such."""
+_DISTINCT = 0.95
+"""Whole numbers of which this share differ are serial or account numbers."""
 _WHOLE = re.compile(r"-?\d+")
 
 
@@ -30,57 +40,58 @@ class Groups:
 class Gradient:
     column: str
     values: Array
-    """Numbers or datetimes."""
 
 
-def colouring(dataset: Dataset, positions: Array) -> Groups | Gradient:
-    """By the first column that sorts or grades the rows. Names and free text do neither."""
-    by_time = None
-    for name, cells in _candidates(dataset, positions):
-        levels = cells.nunique()
-        if levels < 2:
-            continue
-        numbers = _numbers(cells)
-        if (times := _times(cells)) is not None:
-            by_time = by_time or Gradient(name, times)
-        elif levels > MOST_GROUPS and numbers is not None:
+@dataclass(frozen=True)
+class RowTimes:
+    column: str
+    values: Array
+    """NaT where a row has none."""
+    zone: str
+    """Empty if the table names none."""
+
+
+def colourings(dataset: Dataset, positions: Array) -> Iterator[Groups | Gradient]:
+    """By each column that sorts or grades the rows. Names and free text do neither."""
+    names = [*_carried(dataset)[:_CANDIDATES], *list(dataset.inputs.levels)[:_CANDIDATES]]
+    for name, cells in _cells(dataset, names, positions):
+        levels, numbers = cells.nunique(), _numbers(cells)
+        if levels > MOST_GROUPS and numbers is not None:
             if not _identifies(numbers):
-                return Gradient(name, numbers)
-        elif levels <= len(cells) / 3:
-            return _groups(name, cells)
-    return by_time or Gradient("row number", positions + 1.0)
+                yield Gradient(name, numbers)
+        elif 2 <= levels <= cells.count() / _ROWS_PER_CLASS:
+            yield _groups(name, cells)
 
 
-def timeline(dataset: Dataset, positions: Array) -> Gradient | None:
-    """The rows' times, if a column has them and the rows are in that order, up or down."""
-    for name, cells in _candidates(dataset, positions):
-        times = _times(cells)
-        if times is not None and times[0] != times[-1]:
-            index = pd.Index(times)
-            if index.is_monotonic_increasing or index.is_monotonic_decreasing:
-                return Gradient(name, times)
+def times_of(dataset: Dataset, positions: Array) -> RowTimes | None:
+    """Typed or ISO times only: 03/04/2022 could be either of two days."""
+    for name, cells in _cells(dataset, _carried(dataset)[:_CANDIDATES], positions):
+        texts = _texts(cells)
+        dated = texts.where(texts.str.match(r"\d{4}-\d\d-\d\d"))
+        times = pd.to_datetime(dated, format="ISO8601", errors="coerce", utc=True)
+        if times.count() > _MOSTLY * len(cells):
+            zone = "UTC" * bool(texts.str.contains(r":\d\d.*(?:Z|[+-]\d\d:?\d*)$").any())
+            return RowTimes(name, np.asarray(times.dt.tz_localize(None), "datetime64[ms]"), zone)
     return None
 
 
 def labels(dataset: Dataset, positions: Array) -> dict[str, list[str]]:
     """The first carried cells of these rows, by which a reader can find them."""
-    order = np.argsort(positions)
-    return {
-        name: _texts(cells).iloc[np.argsort(order)].tolist()
-        for name, cells in _candidates(dataset, positions[order], _LABEL_COLUMNS)
-    }
+    found = _cells(dataset, _carried(dataset)[:_LABEL_COLUMNS], positions)
+    return {name: _texts(cells).tolist() for name, cells in found}
 
 
-def _candidates(
-    dataset: Dataset, positions: Array, most: int = _CANDIDATES
-) -> Iterator[tuple[str, Any]]:
-    # A column that the user chose to keep is likely a label, and the best one to colour by.
-    carried = sorted(dataset.carried, key=lambda name: dataset.reasons[name] is not Reason.KEPT)
-    if len(positions):
-        for name in carried[:most]:
-            cells = dataset.column(name, positions)
-            if not cells.type.num_fields:  # lists and structs label nothing
-                yield name, pd.Series(cells.to_pylist(), dtype=object)
+def _carried(dataset: Dataset) -> list[str]:
+    """Those that the user named come first."""
+    asked = {Reason.TARGET: 0, Reason.KEPT: 1}
+    return sorted(dataset.carried, key=lambda name: asked.get(dataset.reasons[name], len(asked)))
+
+
+def _cells(dataset: Dataset, names: list[str], positions: Array) -> Iterator[tuple[str, Any]]:
+    for name in names if len(positions) else ():
+        cells = dataset.column(name, positions)
+        if not cells.type.num_fields:  # lists and structs label nothing
+            yield name, pd.Series(cells.to_pylist(), dtype=object)
 
 
 def _texts(cells: Any) -> Any:
@@ -89,23 +100,12 @@ def _texts(cells: Any) -> Any:
 
 def _numbers(cells: Any) -> Array | None:
     numbers: Array = pd.to_numeric(_texts(cells), errors="coerce").to_numpy(float)
-    return numbers if np.isfinite(numbers).sum() > 0.9 * cells.count() else None
+    return numbers if np.isfinite(numbers).sum() > _MOSTLY * cells.count() else None
 
 
 def _identifies(numbers: Array) -> bool:
-    """Whole numbers that hardly ever repeat are serial or account numbers."""
     known = numbers[np.isfinite(numbers)]
-    return bool((known == known.round()).all() and len(np.unique(known)) > 0.95 * len(known))
-
-
-def _times(cells: Any) -> Array | None:
-    """Typed or ISO times only: 03/04/2022 could be either of two days."""
-    texts = _texts(cells)
-    dated = texts.where(texts.str.match(r"\d{4}-\d\d-\d\d"))
-    times = pd.to_datetime(dated, format="ISO8601", errors="coerce", utc=True)
-    if times.count() <= 0.9 * len(cells):
-        return None
-    return np.asarray(times.dt.tz_localize(None), dtype="datetime64[ms]")
+    return bool((known == known.round()).all() and len(np.unique(known)) > _DISTINCT * len(known))
 
 
 def _groups(column: str, cells: Any) -> Groups:

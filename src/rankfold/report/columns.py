@@ -1,4 +1,4 @@
-"""Which of a model's columns a figure shows, and whether they form a spectrum."""
+"""Which of a model's columns a figure shows, what is normal in each, and if they are a spectrum."""
 
 import re
 from dataclasses import dataclass
@@ -10,8 +10,11 @@ from rankfold.core.model.cells import Array
 from rankfold.core.model.model import Model
 
 _SPECTRUM_COLUMNS = (20, 1_000)
+"""Fewer read better as bars, and more are thinned, since a chart has no more pixels."""
 _ROUGHNESS = 0.2
 """Neighbours' squared difference in loadings, over that of any two columns. 1 is no order."""
+_IN_ORDER = 0.9
+"""The share of names whose numbers must go one way. A few restart, as where detectors join."""
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -27,9 +30,13 @@ def names_of(model: Model, columns: Array) -> list[str]:
     return [model.columns[at] for at in columns]
 
 
-def shared_start(names: list[str]) -> str:
-    """What all the names begin with, short of a number in which they differ."""
-    return commonprefix(names).rstrip("0123456789.")  # noqa: RUF071 (these are not paths)
+def normal_bands(model: Model) -> Array:
+    """(columns, 2): what at least nine training values in ten lie between. NaN for a category."""
+    scaler, numbers = model.scaler, slice(model.scaler.numbers)
+    bands = np.column_stack([scaler.constants] * 2)
+    tails = np.stack([scaler.tail_low, scaler.tail_high])
+    bands[scaler.source[numbers]] = (scaler.median + scaler.unit * tails).T[numbers]
+    return bands
 
 
 def spectrum_of(model: Model) -> SpectralAxis | None:
@@ -37,17 +44,19 @@ def spectrum_of(model: Model) -> SpectralAxis | None:
     used, (least, most) = np.flatnonzero(model.used), _SPECTRUM_COLUMNS
     if len(used) < least:
         return None
-    loadings = model.loadings("correlation")[:, used]
+    # The leading components tell. Those past the shared ones are noise in any table.
+    monitored = model.monitor.projection
+    loadings = (monitored.axes * np.sqrt(monitored.variances)).T[:, : model.scaler.numbers]
     steps = np.square(np.diff(loadings)).sum(axis=0)
-    if steps.mean() >= _ROUGHNESS * 2 * loadings.var(axis=1).sum():
+    if model.scaler.categories or steps.mean() >= _ROUGHNESS * 2 * loadings.var(axis=1).sum():
         return None
     names = names_of(model, used)
-    shared = len(shared_start(names))
+    shared = len(commonprefix(names).rstrip("0123456789."))  # noqa: RUF071 (these are not paths)
     found = [_NUMBER.search(name, shared) for name in names]
     places = np.array([float(match[0]) if match else np.nan for match in found])
     moves = np.diff(places)
     in_order = max((moves > 0).mean(), (moves < 0).mean())
-    if in_order < 0.9:
+    if in_order < _IN_ORDER:
         return None
     thinned = slice(None, None, -(-len(used) // most))
     return SpectralAxis(used[thinned], places[thinned] if in_order == 1 else None)

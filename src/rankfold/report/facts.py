@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from rankfold.core.model.model import Model
@@ -42,3 +43,13 @@ class ScoringFacts:
     history: Sequence["BatchRecord"] = ()
     """Earlier batches of this model, in any order."""
     findings: Findings = field(default_factory=Findings)
+
+
+@dataclass(frozen=True)
+class TimelineFacts:
+    name: str
+    since: datetime
+    batches: Sequence["BatchRecord"]
+    """Oldest first, and at least one."""
+    changes: Sequence[tuple[datetime, int, str]] = ()
+    """When a version became the champion, which one, and why."""

@@ -1,26 +1,30 @@
 """The rows of the pages' tables."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
-from rankfold.core.training import Fit
-from rankfold.report import carried
-from rankfold.report.columns import largest, names_of
-from rankfold.report.facts import ScoringFacts, TrainingFacts
-
-if TYPE_CHECKING:
-    from rankfold.registry.records import BatchRecord
+from rankfold.core.model.cells import Array
+from rankfold.core.model.model import Model
+from rankfold.core.monitoring.findings import Event, Findings
+from rankfold.report import carried, words
+from rankfold.report.columns import largest, names_of, normal_bands
+from rankfold.report.facts import ScoringFacts, TimelineFacts, TrainingFacts
+from rankfold.wording import listed, number, percent
 
 _COMPONENTS = 12
-_TOP_COLUMNS = 3
-_TREATED_COLUMNS = 8
-_BATCHES = 30
+"""Later ones are seldom read one by one. MLflow's tables hold them all."""
+_HEAVIEST = 3
+"""Columns named for a feature, and features for a column: what fits on a line."""
+_MOST_COLUMNS = 20_000
+"""In the table of columns, which is then about 1 MB of the page's 5, and a third of its second."""
+_EVENTS = 20
+"""More are no longer read one by one. The run's events.json has them all."""
 
 
 @dataclass(frozen=True)
-class Component:
+class ListedFeature:
     name: str
     share: float
     interval: tuple[float, float] | None
@@ -29,76 +33,111 @@ class Component:
 
 
 @dataclass(frozen=True)
-class Treated:
-    column: str
-    tamed: int
-    missing: int
-
-
-@dataclass(frozen=True)
-class Cause:
-    column: str
-    value: float
-    usual: float
-
-
-@dataclass(frozen=True)
 class WorstRow:
     number: int
     labels: dict[str, str]
-    t2: float
-    q: float
     severity: float
-    causes: list[Cause]
+    raised_by: str
+    causes: list[tuple[str, str, str]]
+    """Each column to blame, its value, and what is normal in it."""
 
 
-def components(facts: TrainingFacts) -> list[Component]:
+def features(facts: TrainingFacts) -> list[ListedFeature]:
     model, total, stability = facts.fit.model, facts.fit.total_variance, facts.stability
     return [
-        Component(
+        ListedFeature(
             model.feature_names[at],
             model.explained_variance[at] / total,
             (stability.variance_low[at] / total, stability.variance_high[at] / total)
             if stability
             else None,
             stability.verdicts[at] if stability else "",
-            names_of(model, largest(np.abs(loadings), _TOP_COLUMNS)),
+            names_of(model, largest(np.abs(loadings), _HEAVIEST)),
         )
         for at, loadings in enumerate(model.components[:_COMPONENTS])
     ]
 
 
-def treated(fit: Fit) -> list[Treated]:
-    """The columns with the most tamed cells, then those with the most gaps."""
-    half, missing = _TREATED_COLUMNS // 2, fit.missing * fit.model.used
-    tamed, gapped = largest(fit.tamed, _TREATED_COLUMNS), largest(missing, _TREATED_COLUMNS)
-    chosen = list(dict.fromkeys([*tamed[:half], *gapped[:half], *tamed, *gapped]))
-    return [
-        Treated(fit.model.columns[at], int(fit.tamed[at]), int(missing[at]))
-        for at in chosen[:_TREATED_COLUMNS]
+def all_columns(facts: TrainingFacts) -> dict[str, Any]:
+    """A row of text for each column of the table, and the other orders that they can be put in."""
+    fit, model, dataset = facts.fit, facts.fit.model, facts.checked.dataset
+    shown, left_out = slice(_MOST_COLUMNS), fit.left_out
+    loadings, names = model.loadings("correlation")[:, shown], model.feature_names
+    heaviest = np.argsort(-np.abs(loadings), axis=0)[:_HEAVIEST]
+    weights = np.take_along_axis(loadings, heaviest, axis=0).T.tolist()
+    rows = []
+    for at, name in enumerate(model.columns[shown]):
+        gaps, extreme = (f"{int(n):,}" if n else "" for n in (fit.missing[at], fit.tamed[at]))
+        if name in left_out:
+            value = (
+                "" if np.isnan(model.scaler.constants[at]) else words.precise(model.center[at], 0)
+            )
+            rows.append([name, f"not used: {left_out[name]}", value, "", gaps, "", "", ""])
+            continue
+        role, scale = "used", float(model.scale[at])
+        units = [words.precise(float(model.center[at]), scale), number(scale)]
+        if levels := model.inputs.levels.get(name):
+            role, units = f"used as a category: {listed(levels, _HEAVIEST)}", ["", ""]
+        pairs = zip(heaviest[:, at].tolist(), weights[at], strict=True)
+        weighs = ", ".join(f"{names[feature]}\N{NBSP}{weight:+z.2f}" for feature, weight in pairs)
+        kept = percent(float(fit.selection.represented[at]))
+        rows.append([name, role, *units, gaps, extreme, kept, weighs])
+    kept = np.where(model.used, fit.selection.represented, np.inf)
+    keys = [kept[shown], -1.0 * fit.missing[shown], -1.0 * fit.tamed[shown]]
+    others = list(dataset.reasons.items())[:_MOST_COLUMNS]
+    last = list(range(len(rows), len(rows) + len(others)))
+    rows += [[name, f"not used: {reason}", *[""] * 6] for name, reason in others]
+    return {
+        "rows": rows,
+        "orders": [np.argsort(key, kind="stable").tolist() + last for key in keys],
+        "total": len(model.columns) + len(dataset.reasons),
+        "unlisted": len(model.columns) + len(dataset.reasons) - len(rows),
+    }
+
+
+def main_events(findings: Findings) -> list[Event]:
+    """The longest and strongest first."""
+    return sorted(findings.events, key=lambda each: -each.alarms * np.log1p(each.severity))[
+        :_EVENTS
     ]
 
 
 def worst_rows(facts: ScoringFacts) -> list[WorstRow]:
-    model, rows = facts.model, facts.trace.worst()
-    labels = carried.labels(facts.checked.dataset, rows.positions)
+    model, dataset, rows = facts.model, facts.checked.dataset, facts.trace.worst()
+    labels, bands = carried.labels(dataset, rows.positions), normal_bands(model)
     return [
         WorstRow(
-            int(position) + 1,
+            int(row_number),
             {name: cells[at] for name, cells in labels.items()},
-            rows.statistics[at, 0],
-            rows.statistics[at, 1],
             rows.severity[at],
+            words.raised_by(rows, at),
             [
-                Cause(model.columns[column], value, model.center[column])
+                _cause(model, column, value, bands[column])
                 for column, value in zip(rows.causes[at], rows.cells[at], strict=True)
                 if column >= 0
             ],
         )
-        for at, position in enumerate(rows.positions)
+        for at, row_number in enumerate(dataset.row_numbers(rows.positions))
     ]
 
 
-def earlier_batches(facts: ScoringFacts) -> list["BatchRecord"]:
-    """Oldest first."""
-    return sorted(facts.history, key=lambda batch: batch.when)[-_BATCHES:]
+def _cause(model: Model, column: int, value: float, band: Array) -> tuple[str, str, str]:
+    name = model.columns[column]
+    if levels := model.inputs.levels.get(name):
+        label = model.inputs.labels_of(name, np.array([value]))[0]
+        return name, label or "empty", f"most often {levels[0]}"
+    return (
+        name,
+        words.precise(value, np.abs(band - value).min()),
+        f"normal: {words.range_of(*band)}",
+    )
+
+
+def logged_events(facts: TimelineFacts) -> list[tuple[str, Event]]:
+    """Each with its batch, the latest first."""
+    known = {field.name for field in fields(Event)}
+    return [
+        (batch.batch, Event(**{key: value for key, value in logged.items() if key in known}))
+        for batch in reversed(facts.batches)
+        for logged in reversed(batch.events)
+    ]

@@ -1,0 +1,66 @@
+"""Where rows lie on a chart that runs along a table: at their times, or else at their numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from rankfold.core.model.cells import Array
+from rankfold.core.monitoring.findings import Event, Period
+from rankfold.report.carried import times_of
+from rankfold.report.figures.chart import SHADING_AXIS, Spec, axis
+from rankfold.tables import Dataset
+
+_IN_ORDER = 0.99
+"""The share of steps that must go one way in time. A clock that is put back makes a few others."""
+
+
+@dataclass(frozen=True)
+class Course:
+    positions: Array
+    places: Array
+    axis: Spec
+
+    @classmethod
+    def of(cls, dataset: Dataset, positions: Array, parts: Sequence[Event | Period] = ()) -> Self:
+        """For these rows, and the ends of these parts."""
+        ends = [row for part in parts for row in (part.first_row, part.last_row)]
+        positions = np.union1d(positions, [0, dataset.rows - 1, *ends])
+        times = times_of(dataset, positions)
+        if times and (places := _in_order(times.values, positions)) is not None:
+            title, options = f"time ({times.zone})" if times.zone else "time", {"type": "date"}
+            span = [str(end) for end in np.sort(places)[[0, -1]]]
+            return cls(positions, places, axis(title, range=span, showgrid=False, **options))
+        places = dataset.row_numbers(positions)
+        span = [0, int(places[-1]) + 1]
+        return cls(positions, places, axis("row", range=span, showgrid=False, tickformat=",~f"))
+
+    def at(self, positions: Array | Sequence[int]) -> list[Any]:
+        places: list[Any] = self.places[np.searchsorted(self.positions, positions)].tolist()
+        return places
+
+    def spans(self, parts: Sequence[Event | Period]) -> list[Any]:
+        return [self.at([part.first_row, part.last_row]) for part in parts]
+
+    def around(self, event: Event) -> list[Any]:
+        """A range that shows the event, and as many drawn rows again before and after it."""
+        first, last = np.sort(np.searchsorted(self.positions, [event.first_row, event.last_row]))
+        margin = max(last - first, 20)
+        return sorted(self.places.take([first - margin, last + margin], mode="clip").tolist())
+
+    def layout(self, y_axis: Spec, *rules: Spec) -> Spec:
+        # One margin for all, so that a row is at the same place in every chart.
+        frame = {"xaxis": self.axis, "margin": {"l": 66}, **SHADING_AXIS}
+        return frame | {"yaxis": y_axis, "shapes": rules}
+
+
+def _in_order(times: Array, positions: Array) -> Array | None:
+    """The times as text, if they go up or down. A row without one goes between its neighbours."""
+    known = ~np.isnat(times)
+    ticks = times[known].astype("datetime64[ms]").astype(np.int64)
+    steps = np.diff(ticks)
+    if not steps.any() or max((steps >= 0).mean(), (steps <= 0).mean()) < _IN_ORDER:
+        return None
+    filled = np.interp(positions, positions[known], ticks).astype(np.int64).astype("datetime64[ms]")
+    return np.datetime_as_string(filled, "ms" if (ticks % 1000).any() else "s")
