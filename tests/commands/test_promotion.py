@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from rankfold.config.names import Reference
-from rankfold.registry import packaging, versions
+from rankfold.registry import packaging, runs, versions
+from rankfold.registry.store import client
 from support import factor_table, saved
 
 
@@ -15,15 +16,29 @@ def train(rankfold):
 
 
 def test_the_registry_follows_each_decision(train):
-    steps = []
-    for step in range(3):
-        moved = factor_table(0, 2000)
-        moved.iloc[:, :12] += 0.15 * step
-        steps.append(train(moved))
+    shifted = factor_table(1, 2000)
+    shifted.iloc[:, :12] += 1
+    steps = [train(table) for table in (factor_table(0, 2000), factor_table(1, 2000), shifted)]
     assert [facts["promoted"] for facts in steps] == [True, True, False]
-    assert "version 1, which defined the features" in steps[2]["promotion_reason"]
+    assert "keeps the features of version 1" in steps[1]["promotion_reason"]
+    assert "differs from the champion's" in steps[2]["promotion_reason"]
     assert versions.aliases("rankfold") == {"champion": 2, "challenger": 3}
+    assert versions.resolve(Reference("rankfold")).anchor == 1
     assert train(factor_table(1, 2000), "--components", "1", "--keep-axes")["promoted"]
+
+
+def test_the_scores_for_a_target_are_logged(train):
+    facts = train(factor_table(), "--target", "label")
+    logged = client().get_run(facts["run_id"]).data
+    curve = client().get_metric_history(facts["run_id"], "target_score")
+    score = next(point.value for point in curve if point.step == facts["n_components"])
+    assert facts["target"] == logged.params["target"] == "label"
+    assert facts["target_score"] == score > 0.5
+    assert facts["target_score_all_columns"] == logged.metrics["target_score_all_columns"]
+    table = pd.read_csv(runs.download(facts["run_id"], "tables/target_scores.csv"))
+    assert table.set_index(["features", "k"]).score[
+        "supervised", facts["n_components"]
+    ] == pytest.approx(score)
 
 
 def test_promote_and_roll_back(rankfold, train):

@@ -18,7 +18,7 @@ def test_commands_at_once_lose_nothing(project, request):
     first = [start("train", "table.csv", "--json") for _ in range(max(2, commands // 2))]
     first = [finish(process).json for process in first]
     assert sorted(result["version"] for result in first) == list(range(1, len(first) + 1))
-    assert sum("no champion" in result["promotion_reason"] for result in first) == 1
+    assert sum("first version" in result["promotion_reason"] for result in first) == 1
 
     kinds = (
         ["update", "update", "score", "promote", "update", "train", "update", "score"] * commands

@@ -26,6 +26,10 @@ class Trained:
     n_components: int
     reason: str
     explained_variance: float
+    target: str | None
+    target_score: float | None
+    """Held out, of a linear model on the features."""
+    target_score_all_columns: float | None
     run_id: str
     report: str
     summary: str
@@ -34,6 +38,7 @@ class Trained:
     def of(cls, facts: TrainingFacts, published: Published, checked: Checked) -> Self:
         fit, decision = facts.fit, facts.decision
         features = tuple(name for name in fit.model.columns if name not in fit.left_out)
+        target, k = fit.selection.target, fit.model.n_components
         return cls(
             model=facts.name,
             version=facts.version,
@@ -47,6 +52,11 @@ class Trained:
             n_components=fit.model.n_components,
             reason=fit.selection.reason,
             explained_variance=kept_share(fit),
+            target=target.name if target else None,
+            target_score=float(target.supervised[k])
+            if target and k < len(target.supervised)
+            else None,
+            target_score_all_columns=target.all_columns if target else None,
             run_id=published.run_id,
             report=str(published.page),
             summary=f"{published.summary.text()}\nReport: {published.page}",

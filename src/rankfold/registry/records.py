@@ -130,6 +130,15 @@ def log_training(
         },
         tags={"fingerprint": dataset.fingerprint, "reason": selection.reason},
     )
+    if (target := selection.target) and not base:  # an update has the scores of its training
+        run.log(
+            params={"target_metric": target.metric},
+            metrics={"target_score_all_columns": target.all_columns},
+            curves={
+                "target_score": list(enumerate(target.supervised[:_CURVE_POINTS])),
+                "target_score_unsupervised": list(enumerate(target.unsupervised[:_CURVE_POINTS])),
+            },
+        )
     run.log_json("settings.json", settings.model_dump(mode="json"))
     with run.artifacts("tables") as folder:
         for name, columns in _tables(fit, stability):
@@ -215,6 +224,16 @@ def _tables(fit: Fit, stability: Stability | None) -> Iterator[tuple[str, Mappin
             "left_out": [fit.left_out.get(column, "") for column in model.columns],
         },
     )
+    if target := selection.target:
+        curves = {"supervised": target.supervised, "unsupervised": target.unsupervised}
+        yield (
+            "target_scores",
+            {
+                "features": [name for name, scores in curves.items() for _ in scores],
+                "k": np.concatenate([np.arange(len(scores)) for scores in curves.values()]),
+                "score": np.concatenate(list(curves.values())),
+            },
+        )
     yield "loadings_direction", by_column(model.loadings("direction"))
     yield "loadings_correlation", by_column(model.loadings("correlation"))
     if stability:
