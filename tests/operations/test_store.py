@@ -60,6 +60,10 @@ def test_a_store_of_the_first_release_lists_scores_updates_and_rolls_back(rankfo
     assert sum(file.stat().st_size for file in stored.rglob("*")) < 200_000 < page.stat().st_size
     assert "file://" not in page.read_text()
     assert rankfold("report", "plant/1", "--no-open").out.strip().endswith("report.html")
+    timeline = rankfold("report", "plant", "--since", "2020-01-01", "--no-open").out.strip()
+    assert "batch.csv" in Path(timeline).read_text()
+    assert "no batch since" in rankfold("report", "--since", "0m", status=2).err
+    assert "such as 90m" in rankfold("report", "--since", "lately", status=2).err
     rankfold("export", "--to", "exported")
     served = mlflow.pyfunc.load_model("exported").predict(pd.read_csv("batch.csv"))
     pd.testing.assert_frame_equal(served, then[["pc1", "pc2"]], atol=1e-9)

@@ -121,7 +121,7 @@ def _run_page(arguments: Namespace) -> Path:
 
 def _timeline(arguments: Namespace) -> Path:
     from rankfold.registry.records import batches_since
-    from rankfold.report import Timeline, write_timeline
+    from rankfold.report import TimelineFacts, write_timeline
 
     if arguments.batch:
         raise ConfigError("--since shows many batches and --batch one. Give one of the two.")
@@ -130,7 +130,7 @@ def _timeline(arguments: Namespace) -> Path:
     if not (batches := batches_since(name, start)):
         raise ConfigError(f"{name} has scored no batch since {start:%Y-%m-%d %H:%M %Z}.")
     page = state_folder("reports") / f"{name}-timeline.html"
-    write_timeline(Timeline(name, start, batches, champions.changes_since(name, start)), page)
+    write_timeline(TimelineFacts(name, start, batches, champions.changes_since(name, start)), page)
     return page
 
 
