@@ -188,7 +188,7 @@ class Form:
             return True
         measures = self.measures(row)
         numbers, words = measures.count("n"), measures.count("w") + measures.count("d")
-        cells = [(column, row[column]) for column in self.numeric if fits]
+        cells = [(column, row[column]) for column in self.numeric] if fits and words else []
         if any(STATUS.match(cell) or self.words[at, cell] > numbers for at, cell in cells):
             return True
         if numbers > (words > 0) * row.count("1"):  # Among words, 1 is the unit of a ratio.

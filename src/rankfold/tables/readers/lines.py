@@ -29,6 +29,8 @@ _IN_CACHE = 2**18
 """Bytes that are compared at once, so that the results stay in the processor's cache."""
 _REACH_AMONG_STRAYS = 2**16
 """How far a closing quote is sought once one has strayed, or each line could search them all."""
+_BLANKS = " \t\xa0\x1a"
+"""The last is the mark with which DOS ends a file."""
 _NUMERAL = re.compile(rb"(?<![\w.])\d[\d.]*+(?!\w)")
 _SPLIT_NUMBERS = re.compile(r"(^|,)[-\d.]+([ ;\t|]+[-\d.]+)+(,|$)")
 """As in `1,5 2,5`, where the commas may well be inside the numbers."""
@@ -134,7 +136,9 @@ class Dialect:
     def fields(self, record: bytes, stray: bool = False) -> list[str]:
         text = record.decode().rstrip("\r\n")
         if stray or not self.is_quoted(record):
-            return [cell.strip(" \t\xa0\x1a") for cell in text.split(self.delimiter)]
+            cells = text.split(self.delimiter)
+            padded = any(blank in text for blank in _BLANKS if blank != self.delimiter)
+            return [cell.strip(_BLANKS) for cell in cells] if padded else cells
         csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
         try:
             return [cell.strip() for cell in next(csv.reader([text], delimiter=self.delimiter))]
