@@ -17,7 +17,7 @@ from rankfold.config.names import Reference
 from rankfold.registry import runs, versions
 from rankfold.registry.features import load_features
 from rankfold.registry.store import client, tracking_uri
-from rankfold.tasks import publish
+from rankfold.tasks import pages
 from support import factor_table, finish, free_port, saved, start
 
 RELEASED = Path(__file__).parents[1] / "registry" / "released_project.tar.xz"
@@ -52,17 +52,18 @@ def test_a_store_of_the_first_release_lists_scores_updates_and_rolls_back(rankfo
     listed = rankfold("models", "--json").json
     assert [(each["rows"], each["aliases"]) for each in listed] == [(400, []), (800, ["champion"])]
     then = load_features("plant", "batch.csv")
-    rankfold("score", "batch.csv", "-o", "now.parquet", "--model", "plant")
+    options = ["--model", "plant", "--batch", "again", "--json"]
+    now = rankfold("score", "batch.csv", "-o", "now.parquet", *options).json
     numbers = ["pc1", "pc2", "t2", "q", "distance", "alarm"]
     pd.testing.assert_frame_equal(pd.read_parquet("now.parquet")[numbers], then[numbers], atol=1e-9)
-    page = Path(rankfold("report", "--no-open").out.strip())
-    stored = runs.download(runs.finished_runs("plant")[0].id, "")
+    page = Path(rankfold("report", "--batch", "again", "--no-open").out.strip())
+    stored = runs.download(now["run_id"], "")
     assert sum(file.stat().st_size for file in stored.rglob("*")) < 200_000 < page.stat().st_size
     assert "file://" not in page.read_text()
     assert rankfold("report", "plant/1", "--no-open").out.strip().endswith("report.html")
     timeline = rankfold("report", "plant", "--since", "2020-01-01", "--no-open").out.strip()
-    assert "batch.csv" in Path(timeline).read_text()
-    assert "no batch since" in rankfold("report", "--since", "0m", status=2).err
+    assert "2 batches" in Path(timeline).read_text()
+    assert "no batch since" in rankfold("report", "--since", "2999-01-01", status=2).err
     assert "such as 90m" in rankfold("report", "--since", "lately", status=2).err
     rankfold("export", "--to", "exported")
     served = mlflow.pyfunc.load_model("exported").predict(pd.read_csv("batch.csv"))
@@ -121,7 +122,7 @@ def test_a_command_that_fails_late_changed_nothing_or_says_what(rankfold, projec
     rankfold(*train)
     (project / "scored.csv").write_text("yesterday's")
     with monkeypatch.context() as patch:
-        patch.setattr(publish, "create_markdown_artifact", full)
+        patch.setattr(pages, "create_markdown_artifact", full)
         assert "it registered rankfold/2." in rankfold(*train, status=1).err
         assert "Before it stopped" not in rankfold(*score, status=1).err
     assert versions.aliases("rankfold") == {"champion": 1}
