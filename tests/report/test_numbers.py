@@ -84,8 +84,7 @@ def test_rounding_never_hides_a_fault():
     later[40, 2] = 50.04
     name, value, normal = listings.worst_rows(scoring_of(training_of(values), later))[0].causes[0]
     assert (name, value) == ("x2", "50.04")
-    low, high = map(float, normal.removeprefix("normal: ").split(" to "))
-    assert 49.99 < low < 50 < high < 50.01
+    assert 50 < float(normal.removeprefix("normally up to ")) < 50.01
 
 
 @pytest.mark.parametrize("rows", [1_000, 20_000])
@@ -174,6 +173,7 @@ def test_time_is_the_axis_where_it_is_in_order_and_its_zone_is_named():
     assert course(times[::-1].astype(str).tolist()).at([0]) == ["2024-03-03T11:00:00"]
     assert course([*times[:9].astype(str), None, *times[10:].astype(str)]).axis["type"] == "date"
     assert course(times[np.random.default_rng(0).permutation(60)]).at([25]) == [26]
+    assert course(np.roll(times, 5)).at([25]) == [26]
     zoned = course(times.tz_localize("Asia/Seoul"))
     assert (zoned.at([9]), zoned.axis["title"]["text"]) == (["2024-03-01T00:00:00"], "time (UTC)")
 

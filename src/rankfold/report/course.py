@@ -12,8 +12,10 @@ from rankfold.report.carried import times_of
 from rankfold.report.figures.chart import SHADING_AXIS, Spec, axis
 from rankfold.tables import Dataset
 
-_IN_ORDER = 0.99
-"""The share of steps that must go one way in time. A clock that is put back makes a few others."""
+_CLOCK_CHANGE = 3_600_000
+"""In milliseconds. A clock without a zone goes back this far in autumn, though the rows go on."""
+_AROUND = 20
+"""Rows shown on each side of a short event: enough to see what was normal."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Course:
     def around(self, event: Event) -> list[Any]:
         """A range that shows the event, and as many drawn rows again before and after it."""
         first, last = np.sort(np.searchsorted(self.positions, [event.first_row, event.last_row]))
-        margin = max(last - first, 20)
+        margin = max(last - first, _AROUND)
         return sorted(self.places.take([first - margin, last + margin], mode="clip").tolist())
 
     def layout(self, y_axis: Spec, *rules: Spec) -> Spec:
@@ -59,8 +61,9 @@ def _in_order(times: Array, positions: Array) -> Array | None:
     """The times as text, if they go up or down. A row without one goes between its neighbours."""
     known = ~np.isnat(times)
     ticks = times[known].astype("datetime64[ms]").astype(np.int64)
-    steps = np.diff(ticks)
-    if not steps.any() or max((steps >= 0).mean(), (steps <= 0).mean()) < _IN_ORDER:
+    onward = ticks * np.sign(ticks[-1] - ticks[0])
+    setback = (np.maximum.accumulate(onward) - onward).max()
+    if setback >= min(_CLOCK_CHANGE + 1, np.ptp(onward) / 2):
         return None
     filled = np.interp(positions, positions[known], ticks).astype(np.int64).astype("datetime64[ms]")
     return np.datetime_as_string(filled, "ms" if (ticks % 1000).any() else "s")

@@ -19,6 +19,8 @@ _HEAVIEST = 3
 """Columns named for a feature, and features for a column: what fits on a line."""
 _MOST_COLUMNS = 20_000
 """In the table of columns, which is then about 1 MB of the page's 5, and a third of its second."""
+FAR_PAST = 10
+"""Times the limit. Normal rows pass it now and then, but not by this much."""
 _EVENTS = 20
 """More are no longer read one by one. The run's events.json has them all."""
 
@@ -126,11 +128,13 @@ def _cause(model: Model, column: int, value: float, band: Array) -> tuple[str, s
     if levels := model.inputs.levels.get(name):
         label = model.inputs.labels_of(name, np.array([value]))[0]
         return name, label or "empty", f"most often {levels[0]}"
-    return (
-        name,
-        words.precise(value, np.abs(band - value).min()),
-        f"normal: {words.range_of(*band)}",
-    )
+    # The band is at least as wide as a normal column's, so a skewed one's far edge says nothing.
+    (low, high), distance = band, np.abs(band - value).min()
+    if low <= value <= high:
+        return name, words.precise(value, high - low), "odd beside the other columns"
+    side, edge = ("at least", low) if value < low else ("up to", high)
+    normal = words.precise(edge, min(high - low, distance))
+    return name, words.precise(value, distance), f"normally {side} {normal}"
 
 
 def logged_events(facts: TimelineFacts) -> list[tuple[str, Event]]:

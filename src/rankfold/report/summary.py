@@ -14,14 +14,12 @@ from rankfold.core.training import Fit
 from rankfold.report import words
 from rankfold.report.columns import largest, names_of
 from rankfold.report.facts import ScoringFacts, TimelineFacts, TrainingFacts
-from rankfold.report.listings import main_events
+from rankfold.report.listings import FAR_PAST, main_events
 from rankfold.validation import Result
 from rankfold.wording import counted, listed, number, percent
 
 _NAMED = 3
 """Things that a sentence names before it says "and more": what fits on a line."""
-_FAR_PAST = 10
-"""Times the limit. Normal rows pass it now and then, but not by this much."""
 _TOO_MANY, _CHANCE = 2.5, 0.001
 """Alarms are news at this multiple of the normal rate, if chance gives so many this seldom."""
 
@@ -225,7 +223,7 @@ def _far_past(facts: ScoringFacts) -> Iterator[str]:
     """The worst row, unless the events that are named are about as bad."""
     worst = facts.trace.worst()
     told = [event.severity for event in main_events(facts.findings)[:_NAMED]]
-    if len(worst.positions) and worst.severity[0] >= _FAR_PAST * max([1, *told]):
+    if len(worst.positions) and worst.severity[0] >= FAR_PAST * max([1, *told]):
         row = facts.checked.dataset.row_numbers(worst.positions)[0]
         causes = words.columns(names_of(facts.model, worst.causes[0][worst.causes[0] >= 0]))
         blamed = f", because of {causes}" * bool(causes)

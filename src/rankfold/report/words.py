@@ -65,12 +65,6 @@ def precise(value: float, difference: float) -> str:
     return number(value, next(enough, _DIGITS[-1]))
 
 
-def range_of(low: float, high: float) -> str:
-    if low == high:
-        return precise(low, 0)
-    return f"{precise(low, high - low)} to {precise(high, high - low)}"
-
-
 def rows_of(part: Event | Period, dataset: Dataset | None) -> str:
     """As the input numbers them. Without the table, as the scored file does."""
     ends = np.sort([part.first_row, part.last_row])

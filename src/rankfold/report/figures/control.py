@@ -16,9 +16,9 @@ from rankfold.report.course import Course
 from rankfold.report.facts import ScoringFacts, TrainingFacts
 from rankfold.report.figures import chart
 from rankfold.report.figures.chart import Figure, Spec, axis, hover, text
-from rankfold.report.listings import main_events
+from rankfold.report.listings import FAR_PAST, main_events
 from rankfold.report.points import Points
-from rankfold.report.words import raised_by, range_of
+from rankfold.report.words import raised_by
 from rankfold.tables.blocks import Block
 from rankfold.wording import number, percent
 
@@ -138,7 +138,7 @@ class BatchCharts:
             edges = np.repeat(bands[name][:, None], 2, axis=1)
             band = chart.band(self.course.axis["range"], *edges, "normal")
             band["line"]["width"] = 1  # a constant's band has no height
-            caption = f"Its own values. Normal is {range_of(*bands[name])}."
+            caption = "Its own values. At least nine training values in ten lay in the band."
             figures.append(self._figure(name, caption, [band, line], axis("value", zeroline=False)))
         return figures
 
@@ -201,10 +201,13 @@ class BatchCharts:
         """Each event's first cause, then what drifted, and the events' other causes."""
         facts = self.facts
         causes = [event.columns for event in main_events(facts.findings)]
+        worst = facts.trace.worst()
+        wild = worst.causes[worst.severity >= FAR_PAST, 0]
         names = [
             *(name for columns in causes for name in columns[:1]),
             *(entry.column for entry in facts.drift.columns),
             *(name for columns in causes for name in columns[1:]),
+            *names_of(facts.model, wild[wild >= 0]),
             *(each.column for each in (*facts.findings.changes, *facts.findings.bad_readings)),
         ]
         if not names and facts.drift.drifted:

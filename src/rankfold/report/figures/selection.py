@@ -112,7 +112,9 @@ def cross_validation(fit: Fit) -> Figure:
         },
         270,
         {
-            _RULE_NAMES.get(rule, f"{rule} of variance"): "more" if count is None else f"{count:,}"
+            _RULE_NAMES.get(rule, f"{rule} of variance"): "unknown"
+            if count is None
+            else f"{count:,}"
             for rule, count in selection.rules.items()
         },
     )
