@@ -35,8 +35,8 @@ class Course:
             span = [str(end) for end in np.sort(places)[[0, -1]]]
             return cls(positions, places, axis(title, range=span, showgrid=False, **options))
         places = dataset.row_numbers(positions)
-        span = [0, int(places[-1]) + 1]
-        return cls(positions, places, axis("row", range=span, showgrid=False, tickformat=",~f"))
+        rows = [0, int(places[-1]) + 1]
+        return cls(positions, places, axis("row", range=rows, showgrid=False, tickformat=",~f"))
 
     def at(self, positions: Array | Sequence[int]) -> list[Any]:
         places: list[Any] = self.places[np.searchsorted(self.positions, positions)].tolist()

@@ -84,8 +84,8 @@ def all_columns(facts: TrainingFacts) -> dict[str, Any]:
         weighs = ", ".join(f"{names[feature]}\N{NBSP}{weight:+z.2f}" for feature, weight in pairs)
         kept = percent(float(fit.selection.represented[at]))
         rows.append([name, role, *units, gaps, extreme, kept, weighs])
-    kept = np.where(model.used, fit.selection.represented, np.inf)
-    keys = [kept[shown], -1.0 * fit.missing[shown], -1.0 * fit.tamed[shown]]
+    shares = np.where(model.used, fit.selection.represented, np.inf)
+    keys = [shares[shown], -1.0 * fit.missing[shown], -1.0 * fit.tamed[shown]]
     others = list(dataset.reasons.items())[:_MOST_COLUMNS]
     last = list(range(len(rows), len(rows) + len(others)))
     rows += [[name, f"not used: {reason}", *[""] * 6] for name, reason in others]

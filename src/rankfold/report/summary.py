@@ -192,7 +192,8 @@ def _training_lines(facts: TrainingFacts) -> Iterator[str]:
 
 def _cells(columns: Sequence[str], counts: Array, noun: str) -> str:
     most = "most " if np.count_nonzero(counts) > 1 else ""
-    return f"{counted(int(counts.sum()), noun)} ({most}in {words.column(columns[counts.argmax()])})"
+    worst = words.column(columns[int(counts.argmax())])
+    return f"{counted(int(counts.sum()), noun)} ({most}in {worst})"
 
 
 def _events(facts: ScoringFacts) -> Iterator[str]:

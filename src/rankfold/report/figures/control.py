@@ -135,8 +135,8 @@ class BatchCharts:
             if not self.facts.trace.is_whole:
                 both = np.column_stack([low, high]).ravel()
                 line = chart.line("lowest and highest", np.repeat(x, 2).tolist(), both, digits=10)
-            edges = np.repeat(bands[name][:, None], 2, axis=1)
-            band = chart.band(self.course.axis["range"], *edges, "normal")
+            floor, ceiling = np.repeat(bands[name][:, None], 2, axis=1)
+            band = chart.band(self.course.axis["range"], floor, ceiling, "normal")
             band["line"]["width"] = 1  # a constant's band has no height
             caption = "Its own values. At least nine training values in ten lay in the band."
             figures.append(self._figure(name, caption, [band, line], axis("value", zeroline=False)))
@@ -208,7 +208,8 @@ class BatchCharts:
             *(entry.column for entry in facts.drift.columns),
             *(name for columns in causes for name in columns[1:]),
             *names_of(facts.model, wild[wild >= 0]),
-            *(each.column for each in (*facts.findings.changes, *facts.findings.bad_readings)),
+            *(each.column for each in facts.findings.changes),
+            *(each.column for each in facts.findings.bad_readings),
         ]
         if not names and facts.drift.drifted:
             names = names_of(facts.model, largest(facts.trace.blamed, _BLAMED_COLUMNS))
@@ -237,7 +238,7 @@ class BatchCharts:
         numbers = self.facts.checked.dataset.row_numbers(rows.positions).tolist()
         said = [f"row {n:,}: {number(v)}" for n, v in zip(numbers, values.tolist(), strict=True)]
         causes = self.facts.model.monitor.name_causes(rows.causes)
-        for at in np.flatnonzero(rows.alarm):
+        for at in np.flatnonzero(rows.alarm).tolist():
             said[at] += f"<br>alarm raised by {raised_by(rows, at)}<br>{text(causes[at])}"
         return said
 
