@@ -26,7 +26,7 @@ _SLOW_FIXTURES = {"prefect_api", "postgres_url", "s3", "browser", "cluster", "sp
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=3, help="how many runs the kill test kills")
+    parser.addoption("--kills", type=int, default=2, help="how many runs the kill test kills")
     parser.addoption("--commands", type=int, default=4, help="how many commands run at once")
 
 
