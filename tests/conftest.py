@@ -19,6 +19,8 @@ _home = tempfile.TemporaryDirectory(prefix="rankfold-tests-")
 os.environ["PREFECT_HOME"] = _home.name
 os.environ["XDG_CACHE_HOME"] = _home.name
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# The command sets this before it imports Prefect, but here Prefect may be imported first.
+os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
 disable_telemetry()
 
 # Each starts a server or a browser.
@@ -148,14 +150,19 @@ def project(tmp_path, monkeypatch):
 
 @pytest.fixture
 def rankfold(project, prefect_api, monkeypatch, capsys):
-    """Runs the command in this process, which spares its imports, and checks its exit status."""
+    """Runs the command in this process, which spares its imports, and checks its exit status.
+
+    Steps are Prefect tasks only if `tasks`: recording those is most of a small run's work.
+    """
     from rankfold.cli.main import run
+    from rankfold.tasks.step import steps_folded
 
     monkeypatch.setenv("PREFECT_API_URL", prefect_api)
 
-    def command(*words, status=0):
+    def command(*words, status=0, tasks=False):
         capsys.readouterr()
-        found = run([str(word) for word in words])
+        with steps_folded(not tasks):
+            found = run([str(word) for word in words])
         out, err = capsys.readouterr()
         assert found == status, err
         assert "Traceback" not in err

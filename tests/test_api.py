@@ -79,7 +79,9 @@ def test_inside_a_users_flow_they_are_its_subflows(project, prefect_api):
 
 
 @pytest.mark.slow
-def test_a_notebook_needs_no_server_and_keeps_the_one_that_starts(project):
+def test_a_notebook_needs_no_server_and_keeps_the_one_that_starts(project, monkeypatch):
+    monkeypatch.delenv("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL")
+    monkeypatch.delenv("MLFLOW_LOGGING_LEVEL", raising=False)
     saved(factor_table(), "table.csv")
     done = subprocess.run([sys.executable, "-c", NOTEBOOK], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("600 1\n", "")

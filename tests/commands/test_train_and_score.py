@@ -15,11 +15,11 @@ from support import factor_table, prefect_records, saved, wait_for
 
 def test_training_and_scoring_give_the_estimators_features(rankfold, prefect_api):
     table, batch = factor_table(), factor_table(1, rows=200)
-    trained = rankfold("train", saved(table, "table.csv"), "--json")
+    trained = rankfold("train", saved(table, "table.csv"), "--json", tasks=True)
     facts = trained.json
     assert (facts["version"], facts["promoted"], facts["n_components"]) == (1, True, 3)
     assert facts["features"] == list(table.columns[:12])
-    assert "Why k" in trained.err
+    assert "of the variance" in trained.err
     assert Path(facts["report"]).read_text("utf-8").lower().startswith("<!doctype html")
 
     batch.loc[7, "x4"] += 5
@@ -42,8 +42,10 @@ def test_training_and_scoring_give_the_estimators_features(rankfold, prefect_api
     pd.testing.assert_frame_equal(pulled, output, check_dtype=False)
     with pytest.raises(ConfigError, match=r"latest batches are: batch\.parquet"):
         load_features("rankfold/1", "it's absent")
-    assert rankfold("report", "--no-open").out.strip() == scored["report"]
-    assert rankfold("report", "rankfold/1", "--no-open").out.strip() == facts["report"]
+    for words, name in [((), "batch.parquet"), (("rankfold/1",), "table.csv")]:
+        whole = Path(rankfold("report", *words, "--no-open").out.strip())
+        assert name in whole.read_text("utf-8")
+        assert Path(scored["report"]).stat().st_size < 200_000 < whole.stat().st_size
 
     run = client().get_run(facts["run_id"])
     assert run.info.status == "FINISHED"
@@ -63,9 +65,9 @@ def test_training_and_scoring_give_the_estimators_features(rankfold, prefect_api
         records = prefect_records(prefect_api, "task_runs", **this_run)
         return {each["name"][:-4] for each in records if each["state_type"] == "COMPLETED"}
 
-    steps = {"read", "validate", "scale", "choose k", "fit model", "register"}
+    steps = {"read", "validate", "summarize", "choose k", "fit model", "register"}
     wait_for(lambda: steps <= completed_steps(), "the tasks to show in Prefect")
-    assert "Why k" in prefect_records(prefect_api, "artifacts", **this_run)[0]["data"]
+    assert "of the variance" in prefect_records(prefect_api, "artifacts", **this_run)[0]["data"]
 
 
 def test_the_demo_has_a_name_of_its_own(rankfold):
@@ -122,7 +124,7 @@ def test_the_summary_says_what_was_left_out_and_tamed(rankfold):
     table.loc[:9, "x2"] = np.nan
     result = rankfold("train", saved(table, "table.parquet"), "--missing=-200", "--json")
     assert "dead" in result.json["not_features"]
-    assert "most in x1" in result.err
+    assert "in x1)" in result.err
     assert "10 missing cells" in result.err
     assert "\x1b" not in result.err
     scaler = pd.read_csv(Path(result.json["report"]).parent / "tables" / "scaler.csv")

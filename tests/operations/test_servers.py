@@ -82,9 +82,9 @@ def test_the_secrets_of_a_url_are_stored_nowhere(rankfold, prefect_api):
     with stand_in(lambda request: (200, table) if "good" in request.path else (404, b"")) as web:
         url = web.url.replace("://", "://SECRET1:two SECRET2@") + "/{}.csv?auth=SECRET3&SECRET4"
         shown = [
-            rankfold("train", url.format("good"), "--json"),
+            rankfold("train", url.format("good"), "--json", tasks=True),
             rankfold("score", url.format("good"), "-o", "scored.csv", "--json"),
-            rankfold("train", url.format("absent"), status=2),
+            rankfold("train", url.format("absent"), status=2, tasks=True),
         ]
     assert "SECRET3" in web.requests[0].path
     records = [prefect_records(prefect_api, kind) for kind in ("flow_runs", "logs", "artifacts")]
@@ -94,7 +94,7 @@ def test_the_secrets_of_a_url_are_stored_nowhere(rankfold, prefect_api):
 
 
 def test_tasks_have_no_tags_since_prefect_keeps_a_thread_for_each_set(rankfold, prefect_api):
-    rankfold("validate", saved(factor_table(), "table.csv"))
+    rankfold("validate", saved(factor_table(), "table.csv"), tasks=True)
     ours = {"flow_runs": {"tags": {"all_": [project_tag()]}}}
     tasks = wait_for(lambda: prefect_records(prefect_api, "task_runs", **ours), "the tasks")
     assert not any(task["tags"] for task in tasks)
