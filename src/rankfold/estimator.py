@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import fields, replace
+from functools import partial
 from operator import add
 from typing import Any, Literal, Self, TypeVar
 
@@ -27,11 +28,18 @@ from rankfold.core.model.cells import (
     stored_cells,
 )
 from rankfold.core.model.inputs import InputSchema
+from rankfold.core.model.inputs.schema import DEAD_IN_TIME_ORDER
 from rankfold.core.model.inputs.targets import classes_of, target_of
 from rankfold.core.model.io import MODEL
 from rankfold.core.model.model import Model
-from rankfold.core.model.monitor import Diagnosis
+from rankfold.core.model.monitor import Diagnosis, Setup
 from rankfold.core.monitoring.drift import Drift, assess
+from rankfold.core.monitoring.events import events_in_order
+from rankfold.core.monitoring.findings import Event
+from rankfold.core.monitoring.history import Plan
+from rankfold.core.monitoring.subset import take
+from rankfold.core.monitoring.time_order import sequence
+from rankfold.core.monitoring.time_order.timeline import Timeline
 from rankfold.core.stability.alignment import keep_axes
 from rankfold.core.stability.bootstrap import Stability, bootstrap
 from rankfold.core.stats.sampling import draw, repeats_for
@@ -40,6 +48,17 @@ from rankfold.engines import ArrayTable, Threads
 from rankfold.errors import ConfigError, DataError
 
 Result = TypeVar("Result")
+_EVENT_COLUMNS = (
+    "start",
+    "end",
+    "peak",
+    "rows",
+    "alarms",
+    "severity",
+    "raised_by",
+    "columns",
+    "directions",
+)
 _ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
@@ -61,6 +80,8 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     whiten : give every feature unit variance
     false_alarm_rate : the share of normal rows for which `diagnose` raises an alarm
     limits : "held_out", or "textbook" for the F and Jackson-Mudholkar limits
+    time_order : alarms use the rows before, as they come or by the frame's times; features never do
+    keep_upsets : also learn from periods that the rest of the table does not explain
     folds : for cross-validation and for the limits
     forget : the share of the earlier rows' weight that each `partial_fit` drops
     random_state : a seed or a RandomState for the sample and the solver; None is 0
@@ -79,6 +100,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     left_out_ : dict, from a column's name to the reason
     tamed_ : array (columns,), counts of cells so far out that they were treated as gaps
     gross_rows_ : positions of rows that were left out as gross errors
+    periods_ : the upsets that were set aside
 
     Examples
     --------
@@ -100,6 +122,8 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         whiten: bool = False,
         false_alarm_rate: float = 0.01,
         limits: LimitKind = "held_out",
+        time_order: bool = False,
+        keep_upsets: bool = False,
         folds: int = 5,
         forget: float = 0.0,
         random_state: int | np.random.RandomState | None = 0,
@@ -115,21 +139,31 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.whiten = whiten
         self.false_alarm_rate = false_alarm_rate
         self.limits = limits
+        self.time_order = time_order
+        self.keep_upsets = keep_upsets
         self.folds = folds
         self.forget = forget
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Rows that share a label in `groups` stay in one fold. A weight of 2 counts twice."""
+        """Rows that share a label in `groups` stay in one fold, and in time order each label has a
+        sequence of its own. A weight of 2 counts twice.
+        """
         options = self._options()
         values, inputs = self._training_values(X)
         codes, target = _codes(groups), _target(y) if self.supervised else None
+        plan = Plan(seek_upsets=sample_weight is None)
+        if self.time_order:
+            if sample_weight is not None:
+                raise ConfigError("sample_weight repeats rows, so it cannot go with time_order.")
+            timeline = _timeline(values, X, groups)
+            plan = Plan(timeline, True, setup=Setup(interval=timeline.interval))
         if sample_weight is not None:
             rows = repeats_for(sample_weight, values)
             values, codes = values[rows], None if codes is None else codes[rows]
             target = target and replace(target, labels=target.labels[rows])
-        fit = training.fit(self._table(values), inputs, options, codes, target)
+        fit = training.fit(self._table(values), inputs, options, codes, target, plan)
         if (
             not target
             and options.n_components in ("cv", "shared")
@@ -166,18 +200,34 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         values = model.inverse_transform(features)
         return np.asarray(model.inputs.frame_of(values) if model.inputs.levels else values)
 
-    def diagnose(self, X: Any) -> Any:
-        """A DataFrame of `t2`, `q`, `distance`, `alarm` and `top_columns` for each row."""
-        parts = self._scored(self._values(X))
-        frame = pd.DataFrame(
-            {
-                name: np.concatenate([getattr(part, name) for part in parts])
-                for name in ("t2", "q", "distance", "alarm")
-            },
-            index=_index_of(X),
+    def diagnose(self, X: Any, groups: Any = None) -> Any:
+        """A DataFrame of `t2`, `q`, `distance`, `alarm`, `top_columns` and `bad_readings`.
+
+        A row with nothing observed is not judged, and its `alarm` is NA.
+        """
+        found = self._diagnosis(self._values(X), X, groups)
+        return pd.DataFrame(self._model.monitor.columns_of(found), _index_of(X), copy=False)
+
+    def events(self, X: Any, groups: Any = None) -> Any:
+        """A DataFrame with a row for each run of alarms, and the columns to blame for it.
+
+        `start`, `end` and `peak` are times if the table has them, or else labels of its rows.
+        """
+        values, monitor = self._values(X), self._model.monitor
+        timeline, found = (
+            _timeline(values, X, groups, monitor.setup.interval),
+            self._diagnosis(values, X, groups),
         )
-        causes = np.concatenate([part.causes for part in parts])
-        return frame.assign(top_columns=self._model.monitor.name_causes(causes))
+        events = events_in_order(monitor, found, timeline)
+        frame = pd.DataFrame(map(vars, events), columns=[each.name for each in fields(Event)])
+        labels = next(
+            each
+            for each in (_times_of(X), _index_of(X), pd.RangeIndex(len(found.t2)))
+            if each is not None
+        )
+        for name, rows in {"start": "first_row", "end": "last_row", "peak": "peak_row"}.items():
+            frame[name] = labels[frame[rows].to_numpy(int)].to_flat_index()
+        return frame[[*_EVENT_COLUMNS, *["group"] * (groups is not None)]]
 
     def contributions(self, X: Any) -> Any:
         """A DataFrame, rows by input columns: how much each cell adds to its row's alarm."""
@@ -186,12 +236,12 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         )
         return pd.DataFrame(shares, index=_index_of(X), columns=self._labels, copy=False)
 
-    def drift(self, X: Any) -> Drift:
+    def drift(self, X: Any, groups: Any = None) -> Drift:
         """One verdict on the rows as a batch, with each signal and the columns responsible."""
         values = self._values(X)
         if not values.shape[0]:
             raise DataError("The batch has no rows, so there is nothing to judge.")
-        alarms = sum(int(part.alarm.sum()) for part in self._scored(values))
+        alarms = int(self._diagnosis(values, X, groups).alarm.sum())
         return assess(
             self._model, self._fit.calibration.baseline, draw(self._table(values)), alarms
         )
@@ -241,7 +291,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if fit := state.get("_fit"):
             state["_fit"] = MODEL.to_arrays(fit.model, "model.") | storage.FIT.to_arrays(fit)
             state["_fit"] |= storage.BASELINE.to_arrays(fit.calibration.baseline, "baseline.")
-            del state["selection_"], state["limits_"], state["left_out_"]
+            del state["selection_"], state["limits_"], state["left_out_"], state["periods_"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -270,7 +320,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, fit: Fit) -> Self:
         model, scaler = fit.model, fit.model.scaler
-        self._fit = fit
+        self._fit, self.periods_ = fit, fit.periods
         self.n_components_ = model.n_components
         self.components_ = model.components
         self.explained_variance_ = model.explained_variance
@@ -316,7 +366,8 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _values(self, X: Any) -> Matrix:
         model = self._model
         if self._by_name and hasattr(X, "columns"):
-            return model.inputs.values_of(_as_pandas(X), model.used)
+            dead_share = DEAD_IN_TIME_ORDER if model.monitor.dynamics else 0
+            return model.inputs.values_of(_as_pandas(X), model.used, dead_share)
         if model.inputs.levels or model.inputs.lengths or model.inputs.ignored:
             raise ValueError("This Reducer was fitted on more than numbers; pass it a DataFrame.")
         named = hasattr(self, "feature_names_in_")
@@ -336,8 +387,15 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         engine = self._table(values).engine
         return engine.map_merge(lambda rows: [function(rows)], parts, add, "Scoring")
 
-    def _scored(self, values: Matrix) -> list[Diagnosis]:
-        return self._in_parts(lambda rows: self._model.monitor.diagnose(values[rows]), values)
+    def _diagnosis(self, values: Matrix, X: Any, groups: Any) -> Diagnosis:
+        monitor, found = self._model.monitor, Diagnosis.blank(values.shape[0])
+        if monitor.dynamics:
+            timeline = _timeline(values, X, groups, monitor.setup.interval)
+            read = partial(take, values)
+            self._in_parts(partial(sequence.diagnose, monitor, read, timeline, found), values)
+        else:
+            self._in_parts(lambda rows: monitor.diagnose(values[rows], found[rows]), values)
+        return found
 
     def _filled(
         self, fill: Callable[[Matrix, Array], Array], values: Matrix, width: int, dtype: Any
@@ -385,6 +443,28 @@ def _canonical(values: Matrix) -> Matrix:
 
 def _codes(groups: Any) -> Array | None:
     return None if groups is None else pd.factorize(np.asarray(groups).ravel())[0]
+
+
+def _times_of(X: Any) -> Any:
+    """A frame's index if that is of times, or else its only column of them."""
+    if not isinstance(X, pd.DataFrame):
+        return None
+    if isinstance(X.index, pd.DatetimeIndex):
+        return X.index
+    dated = [at for at, dtype in enumerate(X.dtypes) if dtype.kind == "M"]
+    return pd.DatetimeIndex(X.iloc[:, dated[0]]) if len(dated) == 1 else None
+
+
+def _timeline(values: Matrix, X: Any, groups: Any, interval: float | None = None) -> Timeline:
+    rows, labelled = values.shape[0], None
+    if groups is not None:
+        codes, labels = pd.factorize(np.asarray(groups).ravel(), use_na_sentinel=False)
+        if len(codes) != rows:
+            raise DataError(
+                f"There are {len(codes)} group labels for {rows} rows; expected one each."
+            )
+        labelled = codes, [str(label) for label in labels]
+    return Timeline.of(rows, _times_of(X), labelled, interval)
 
 
 def _index_of(X: Any) -> Any:

@@ -166,7 +166,7 @@ def test_a_row_with_nothing_observed_gets_empty_features():
     assert np.isnan(reducer.transform(table)).all(axis=1).nonzero()[0].tolist() == [5]
     row = reducer.diagnose(table).iloc[5]
     assert np.isnan([row.t2, row.q]).all()
-    assert not row.alarm
+    assert pd.isna(row.alarm)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -46,7 +46,7 @@ def test_spikes_survive_ten_million_rows_in_a_bounded_summary(model):
     for start in range(0, rows, step):
         t2 = rng.random(step)
         t2[[at - start for at in spikes if start <= at < start + step]] = 1e6
-        scored = Diagnosis(t2, t2, t2, t2 > 1, causes)
+        scored = Diagnosis(t2, t2, t2, t2, np.where(t2 > 1, 0, -1), causes, causes, causes[:, 0])
         part = Trace.of(model, Chunk(start, values), scored, rows)
         trace = trace.merged(part) if trace else part
 

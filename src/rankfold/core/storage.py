@@ -9,7 +9,9 @@ from rankfold.core.model.io import ARCSINH, Record
 from rankfold.core.model.model import Model
 from rankfold.core.monitoring.baseline import Baseline, ColumnBaseline
 from rankfold.core.monitoring.calibration import Calibration
+from rankfold.core.monitoring.findings import Period
 from rankfold.core.monitoring.limits import HeldOut
+from rankfold.core.monitoring.time_order.batches import LastRows
 from rankfold.core.selection.rules import Selection
 from rankfold.core.selection.supervised import TargetScores
 from rankfold.core.stats.covariance import LowRank, Moments
@@ -38,6 +40,8 @@ BASELINE = Record(
     alarm_rate="alarm_rate",
     false_alarm_rate="false_alarm_rate",
     rows="rows",
+    upset_signals="upset_signals",
+    upset_columns="upset_columns",
 )
 OPTIONS = Record(
     FitOptions,
@@ -49,6 +53,7 @@ OPTIONS = Record(
     whiten="whiten",
     false_alarm_rate="false_alarm_rate",
     limits="limits",
+    keep_upsets="keep_upsets",
     folds="folds",
     random_state="random_state",
 )
@@ -113,13 +118,26 @@ FIT = Record(
     missing="missing",
     gross_rows="gross_rows",
     gross_row_count="gross_row_count",
+    periods="periods",
+)
+
+
+LAST_ROWS = Record(
+    LastRows,
+    columns="columns",
+    values="values",
+    times="times",
+    groups="groups",
+    ends_event="ends_event",
 )
 
 
 def assemble(parts: dict[str, Any], model: Model, baseline: Baseline) -> Fit:
     sufficient = parts.pop("sufficient")
     moments, low_rank = sufficient.pop("moments"), sufficient.pop("low_rank")
+    periods = [each | {"columns": tuple(each["columns"])} for each in parts.pop("periods", ())]
     return Fit(
+        periods=tuple(Period(**each) for each in periods),
         model=model,
         calibration=Calibration(baseline, **parts.pop("calibration")),
         sufficient=SufficientStatistics(model.scaler, covariance=moments or low_rank, **sufficient),

@@ -6,19 +6,22 @@ import numpy as np
 
 from rankfold.core.fit import train
 from rankfold.core.fit.options import FitOptions
-from rankfold.core.fit.summarize import Statistics, SufficientStatistics, conversion, summarize
+from rankfold.core.fit.summarize import Statistics, SufficientStatistics, summarize
 from rankfold.core.fit.target import Target
 from rankfold.core.model.cells import Array
 from rankfold.core.model.inputs import InputSchema
 from rankfold.core.model.model import Model
-from rankfold.core.monitoring.calibration import Calibration, calibrate
+from rankfold.core.monitoring.calibration import Calibration, Earlier, calibrate
+from rankfold.core.monitoring.drift import with_upsets
+from rankfold.core.monitoring.findings import Period
+from rankfold.core.monitoring.history import History, Plan, review
 from rankfold.core.selection.rules import Chosen, Selection, choose_k
 from rankfold.core.selection.supervised import continued, project_supervised
 from rankfold.core.stats.chunks import Table
 from rankfold.core.stats.eigen import Solver, solver_for
 from rankfold.errors import ConfigError
 
-__all__ = ["Fit", "choose_k", "fit", "fit_model", "summarize", "update"]
+__all__ = ["Fit", "choose_k", "fit", "fit_model", "summarize", "summarize_history", "update"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Fit:
     calibration: Calibration
     sufficient: SufficientStatistics
     rows: int
+    """All that were given, with those in `periods`."""
     eigenvalues: Array
     """All of them, or only the leading ones under the randomized solver."""
     total_variance: float
@@ -41,6 +45,8 @@ class Fit:
     gross_row_count: int
     inherits: bool = False
     """Its features are an earlier version's, and not its own components."""
+    periods: tuple[Period, ...] = ()
+    """Those that were not learned from."""
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -51,22 +57,47 @@ class Fit:
         }
 
 
+def summarize_history(
+    table: Table,
+    inputs: InputSchema,
+    options: FitOptions,
+    groups: Array | None = None,
+    target: Target | None = None,
+    plan: Plan | None = None,
+    prior: SufficientStatistics | None = None,
+) -> tuple[Statistics, History]:
+    """`summarize`, without the rows that `plan` leaves out and the upsets among the rest."""
+
+    def summarize_rows(part: Table, rows: Array | slice) -> Statistics:
+        labels = target and replace(target, labels=target.labels[rows])
+        return summarize(
+            part, inputs, options, None if groups is None else groups[rows], prior, labels
+        )
+
+    plan = plan or Plan()
+    # An upset may be the very thing that a target labels, and a group out of time is no period.
+    keep_upsets = options.keep_upsets or target or (groups is not None and not plan.timeline)
+    return review(table, summarize_rows, replace(plan, seek_upsets=False) if keep_upsets else plan)
+
+
 def fit_model(
     statistics: Statistics,
     chosen: Chosen,
     options: FitOptions,
+    history: History | None = None,
     earlier: Fit | None = None,
 ) -> Fit:
     """For an update, `earlier` is the fit so far, with the weight that its rows still have."""
     scaler, selection, k = statistics.scaler, chosen.selection, chosen.selection.k
+    history = history or History()
     monitored = _watched(selection, options, earlier)
     spectrum = train.of_every_row(statistics, chosen.spectrum, max(k, monitored))
     watched = train.project(statistics, spectrum, monitored)
     before = None
     if earlier:
-        before = earlier.calibration.converted(*conversion(earlier.model.scaler, scaler))
-    earlier_rows = earlier.sufficient.covariance.rows if earlier else 0
-    monitor, calibration = calibrate(statistics, spectrum, watched, options, before, earlier_rows)
+        weight = earlier.sufficient.covariance.rows
+        before = Earlier(earlier.model.monitor, earlier.calibration, weight)
+    monitor, calibration = calibrate(statistics, spectrum, watched, options, history, before)
 
     center, scale = np.nan_to_num(scaler.constants), np.ones(len(scaler.columns))
     numbers = slice(scaler.numbers)
@@ -80,6 +111,10 @@ def fit_model(
     model = Model(
         statistics.inputs, scaler, center, scale, statistics.factor_model, projection, monitor
     )
+    if history.with_upsets and not earlier:
+        learned = statistics.sample.table_rows
+        baseline = with_upsets(model, calibration.baseline, history.with_upsets, learned)
+        calibration = replace(calibration, baseline=baseline)
 
     missing = scaler.by_column(statistics.missing)
     missing[~scaler.used & np.isnan(scaler.constants)] = statistics.sample.table_rows
@@ -89,7 +124,9 @@ def fit_model(
         selection=selection.representing(kept, statistics.variances, scaler),
         calibration=calibration,
         sufficient=train.sufficient(statistics, spectrum, k, chosen.supervision),
-        rows=statistics.sample.table_rows + (earlier.rows if earlier else 0),
+        rows=statistics.sample.table_rows
+        + history.rows_left_out
+        + (earlier.rows if earlier else 0),
         eigenvalues=spectrum.values,
         total_variance=float(statistics.variances.sum()),
         solver=solver_for(statistics.covariance),
@@ -97,6 +134,7 @@ def fit_model(
         missing=missing,
         gross_rows=statistics.gross_rows,
         gross_row_count=statistics.gross_row_count,
+        periods=history.periods,
     )
 
 
@@ -106,12 +144,19 @@ def fit(
     options: FitOptions,
     groups: Array | None = None,
     target: Target | None = None,
+    plan: Plan | None = None,
 ) -> Fit:
-    statistics = summarize(table, inputs, options, groups, target=target)
-    return fit_model(statistics, choose_k(statistics, options), options)
+    statistics, history = summarize_history(table, inputs, options, groups, target, plan)
+    return fit_model(statistics, choose_k(statistics, options), options, history)
 
 
-def update(fit: Fit, table: Table, forget: float = 0.0, target: Target | None = None) -> Fit:
+def update(
+    fit: Fit,
+    table: Table,
+    forget: float = 0.0,
+    target: Target | None = None,
+    plan: Plan | None = None,
+) -> Fit:
     """The columns in use and k stay. Scales, components and limits follow the rows.
 
     `forget` is the share of the earlier rows' weight that is dropped first.
@@ -127,13 +172,15 @@ def update(fit: Fit, table: Table, forget: float = 0.0, target: Target | None = 
         raise ConfigError("A supervised model this wide cannot be updated. Train on all the rows.")
     if supervision and not target:
         target = Target.unlabelled(supervision.extension, table.shape[0])
-    statistics = summarize(table, fit.model.inputs, fit.options, prior=prior, target=target)
+    statistics, history = summarize_history(
+        table, fit.model.inputs, fit.options, None, target, plan, prior
+    )
     spectrum = train.principal_components(
         statistics, max(k, _watched(fit.selection, fit.options, fit)) + train.SPARE_COMPONENTS
     )
     selection = replace(fit.selection, reason=f"k = {k}: an update keeps the model's count.")
     chosen = Chosen(selection, spectrum, supervision and continued(supervision, statistics))
-    return fit_model(statistics, chosen, fit.options, replace(fit, sufficient=prior))
+    return fit_model(statistics, chosen, fit.options, history, replace(fit, sufficient=prior))
 
 
 def _watched(selection: Selection, options: FitOptions, earlier: Fit | None) -> int:

@@ -3,20 +3,27 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from prefect.events import emit_event
 
 from rankfold.config.names import Reference
+from rankfold.config.settings import Settings
 from rankfold.core.monitoring import drift
+from rankfold.core.monitoring.subset import Subset
 from rankfold.core.stats import sampling
-from rankfold.registry import packaging, versions
+from rankfold.registry import last_rows, packaging, versions
 from rankfold.registry.packaging import Stored
-from rankfold.report import Trace
-from rankfold.tables import Dataset, write_scored
-from rankfold.tasks.scored_rows import score_chunk
+from rankfold.registry.runs import Run
+from rankfold.tables import Dataset
+from rankfold.tables.monitoring.order import NONE
+from rankfold.tables.monitoring.scoring import Watched, score_and_write
 from rankfold.tasks.step import say, step
 from rankfold.validation import Contract
+from rankfold.wording import counted
 
 DRIFT_EVENT = "rankfold.drift.detected"
+_ANNOUNCED_COLUMNS = 20
+"""Prefect limits the size of an event."""
 
 
 @step
@@ -27,15 +34,27 @@ def load_version(reference: Reference) -> tuple[Stored, Contract]:
 
 
 @step
-def transform_and_write(dataset: Dataset, stored: Stored, output: Path) -> Trace:
-    say(f"Scoring {dataset.rows:,} rows with {stored.version}")
-    score = partial(score_chunk, stored.model, stored.version.number, dataset.rows)
-    return write_scored(dataset, output, score, Trace.merged)
+def transform_and_write(
+    dataset: Dataset, stored: Stored, settings: Settings, output: Path, run: Run
+) -> Watched:
+    version = stored.version
+    order = " in time order" if stored.model.monitor.dynamics and settings.time != NONE else ""
+    say(f"Scoring {counted(dataset.rows, 'row')} with {version}{order}")
+    earlier = partial(last_rows.before, version.name)
+    watched = score_and_write(dataset, stored.model, version.number, settings, output, earlier)
+    if watched.last_rows:
+        last_rows.save(run, watched.last_rows)
+    return watched
 
 
 @step
-def assess_drift(dataset: Dataset, stored: Stored, trace: Trace) -> drift.Drift:
-    return drift.assess(stored.model, stored.baseline, sampling.draw(dataset.numbers), trace.alarms)
+def assess_drift(dataset: Dataset, stored: Stored, watched: Watched) -> drift.Drift:
+    table = dataset.numbers
+    if watched.stopped is not None and watched.stopped.any():
+        if watched.stopped.all():
+            return drift.Drift.unjudged(table.shape[1])
+        table = Subset.of(table, np.flatnonzero(~watched.stopped))
+    return drift.assess(stored.model, stored.baseline, sampling.draw(table), watched.trace.alarms)
 
 
 def announce_drift(stored: Stored, batch: str, found: drift.Drift, run_id: str) -> None:
@@ -46,7 +65,7 @@ def announce_drift(stored: Stored, batch: str, found: drift.Drift, run_id: str) 
             "version": stored.version.number,
             "batch": batch,
             "signals": [signal.name for signal in found.signals if signal.drifted],
-            "columns": [entry.column for entry in found.columns[:20]],
+            "columns": [entry.column for entry in found.columns[:_ANNOUNCED_COLUMNS]],
             "mlflow_run": run_id,
         },
     )

@@ -8,11 +8,13 @@ from rankfold.core import training
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.fit.summarize import Statistics
 from rankfold.core.fit.target import Target
+from rankfold.core.monitoring.history import History
 from rankfold.core.selection.rules import Chosen
 from rankfold.core.stability import bootstrap
 from rankfold.core.stats import sampling
 from rankfold.registry import versions
 from rankfold.tables import Dataset
+from rankfold.tables.monitoring.order import plan_of, plan_of_update
 from rankfold.tasks.step import say, step
 
 
@@ -25,11 +27,14 @@ def fit_options(settings: Settings) -> FitOptions:
 
 
 @step
-def summarize(dataset: Dataset, options: FitOptions, settings: Settings) -> Statistics:
+def summarize(
+    dataset: Dataset, options: FitOptions, settings: Settings
+) -> tuple[Statistics, History]:
     say(f"Fitting {dataset.rows:,} rows x {len(dataset.features):,} columns")
     groups = dataset.codes(settings.groups) if settings.groups else None
-    return training.summarize(
-        dataset.numbers, dataset.inputs, options, groups, target=_target(dataset)
+    plan = plan_of(dataset, settings)
+    return training.summarize_history(
+        dataset.numbers, dataset.inputs, options, groups, _target(dataset), plan
     )
 
 
@@ -39,14 +44,17 @@ def choose_k(statistics: Statistics, options: FitOptions) -> Chosen:
 
 
 @step
-def fit_model(statistics: Statistics, chosen: Chosen, options: FitOptions) -> training.Fit:
-    return training.fit_model(statistics, chosen, options)
+def fit_model(
+    statistics: Statistics, chosen: Chosen, options: FitOptions, history: History
+) -> training.Fit:
+    return training.fit_model(statistics, chosen, options, history)
 
 
 @step
-def add_rows(fit: training.Fit, dataset: Dataset, forget: float) -> training.Fit:
+def add_rows(fit: training.Fit, dataset: Dataset, settings: Settings) -> training.Fit:
     say(f"Adding {dataset.rows:,} rows")
-    return training.update(fit, dataset.numbers, forget, _target(dataset))
+    plan = plan_of_update(dataset, settings, fit.model.monitor.setup)
+    return training.update(fit, dataset.numbers, settings.forget, _target(dataset), plan)
 
 
 @step

@@ -36,5 +36,6 @@ class FitOptions:
     whiten: bool = False
     false_alarm_rate: Annotated[float, Field(gt=0, le=0.5)] = 0.01
     limits: LimitKind = "held_out"
+    keep_upsets: bool = False
     folds: Annotated[int, Field(ge=2, le=20)] = 5
     random_state: Annotated[int, Field(ge=0)] = 0

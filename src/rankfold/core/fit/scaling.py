@@ -71,6 +71,7 @@ def fit_scaler(
 
     constants = least.copy()
     constants[source] = np.nan
+    constants[ordered.observed < 2] = np.nan  # One value does not show that a column is constant.
     scaler = Scaler(
         columns=names,
         constants=constants,

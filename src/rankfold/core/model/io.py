@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from .cells import Array
+from .dynamics import Dynamics
 from .factor_model import FactorModel
 from .inputs import InputSchema
 from .model import Model
-from .monitor import Limits, Monitor
+from .monitor import Limits, Monitor, Setup
 from .projection import Arcsinh, Projection
 from .scaler import Scaler
 
@@ -61,11 +62,14 @@ class Record:
 
 
 def _plain(value: Any) -> Any:
-    return value.to_json() if isinstance(value, InputSchema) else value.item()
+    if isinstance(value, InputSchema):
+        return value.to_json()
+    return value.item() if isinstance(value, np.generic) else vars(value)
 
 
-def _model(inputs: Mapping[str, Any], monitor: Mapping[str, Any], **parts: Any) -> Model:
-    watching = Monitor(parts["scaler"], parts["factor_model"], **monitor)
+def _model(inputs: Mapping[str, Any], own_monitor: Mapping[str, Any], **parts: Any) -> Model:
+    shared = {name: parts[name] for name in ("scaler", "factor_model")}
+    watching = Monitor(**shared | {name: own for name, own in own_monitor.items() if own})
     return Model(inputs=InputSchema.from_json(inputs), monitor=watching, **parts)
 
 
@@ -94,8 +98,40 @@ PROJECTION = Record(
     whiten="whiten",
     arcsinh=("arcsinh", ARCSINH),
 )
-LIMITS = Record(Limits, t2="t2", q="q", distance="distance", spike="spike")
-MONITOR = Record(dict, projection=("projection", PROJECTION), limits=("limits", LIMITS))
+LIMITS = Record(
+    Limits, t2="t2", q="q", distance="distance", spike="spike", familiar_spike="familiar_spike"
+)
+DYNAMICS = Record(
+    Dynamics,
+    coefficients="coefficients",
+    innovations=("innovations", FACTOR_MODEL),
+    sudden_limit="sudden_limit",
+    usual_log="usual_log",
+    lasting_limit="lasting_limit",
+    shift_limits="shift_limits",
+    shift_clips="shift_clips",
+    frozen_after="frozen_after",
+    dead_after="dead_after",
+    wander_loadings="wander_loadings",
+    wander_noise="wander_noise",
+)
+SETUP = Record(
+    Setup,
+    time="time",
+    day_first="day_first",
+    interval="interval",
+    groups="groups",
+    running="running",
+)
+MONITOR = Record(
+    dict,
+    scaler=("scaler", SCALER),
+    factor_model=("factor_model", FACTOR_MODEL),
+    projection=("projection", PROJECTION),
+    limits=("limits", LIMITS),
+    dynamics=("dynamics", DYNAMICS),
+    setup=("setup", SETUP),
+)
 MODEL = Record(
     _model,
     inputs="inputs",
@@ -104,5 +140,5 @@ MODEL = Record(
     scale="scale",
     factor_model=("factor_model", FACTOR_MODEL),
     projection=("projection", PROJECTION),
-    monitor=("monitor", MONITOR),
+    own_monitor=("monitor", MONITOR),
 )

@@ -5,6 +5,7 @@ raw columns -> InputSchema -> Scaler -> Projection -> features
 """
 
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Literal
 
 import numpy as np
@@ -55,6 +56,15 @@ class Model:
     def explained_variance(self) -> Array:
         result: Array = self.projection.variances @ self.projection.rotation**2
         return result
+
+    @property
+    def own_monitor(self) -> SimpleNamespace:
+        """The monitor for storing: with None for the parts that are also the model's."""
+        parts = vars(self.monitor).items()
+        shared = id(self.scaler), id(self.factor_model)
+        return SimpleNamespace(
+            **{name: None if id(part) in shared else part for name, part in parts}
+        )
 
     def loadings(self, kind: Literal["direction", "correlation"]) -> Array:
         """(k, columns): the axes V, or V times the square roots of the eigenvalues.

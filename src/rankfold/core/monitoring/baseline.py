@@ -1,52 +1,77 @@
 """What normal rows look like, as means of bounded quantities that a batch can be held against."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from rankfold.core.fit.folds import EffectiveSize
-from rankfold.core.model.cells import Array, Matrix, dense
+from rankfold.core.fit.summarize import Statistics
+from rankfold.core.model.cells import CACHE_CELLS, SAMPLE_CELLS, Array, Matrix, dense
 from rankfold.core.model.factor_model import FactorModel
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.autocorrelation import CLIP
+from rankfold.core.stats.sampling import spread_positions
 
-COLUMN_SIGNALS = ("column shift", "column spread", "column relation", "share missing")
+SHIFT, SPREAD, RELATION, MISSING = range(4)
+"""The signals of a column, as the first axis of arrays."""
+READ_ROWS = 1_000
+"""With this many rows, chance is smaller than the change that matters."""
+_FEWEST_READ_ROWS = 50
+"""However wide the table is."""
 _GREATEST = np.array([CLIP, CLIP, CLIP, 1])[:, None]
+"""The most that one cell can add to each signal."""
 _RUNS = 20
 _CHANCE_RATIO = 2.5
 """Twenty runs of independent rows exceed this ratio of variances about once in 3,000 times."""
+_LEAST_VARIANCE = 0.01
+"""Of a z-score: the error in a column that hardly moves is not measured in a smaller unit."""
+_STILL = 1e-12
+"""A variance that is only rounding."""
+
+
+def rows_to_read(rows: int, columns: int, cells: int = CACHE_CELLS) -> Array:
+    """Positions of the rows that drift looks at cell by cell."""
+    size = min(max(cells // columns, READ_ROWS), max(SAMPLE_CELLS // columns, _FEWEST_READ_ROWS))
+    return spread_positions(rows, min(rows, size))
 
 
 @dataclass(frozen=True)
 class Readings:
     """Some rows as drift sees them. Every quantity is bounded, so no one row decides a verdict."""
 
-    deviations: Array
+    z: Array
     """Clipped, with gaps filled."""
-    cell_residuals: Array
-    """The size of each cell's surprise; zero in a gap."""
+    residuals: Array
+    """Each cell's standardized leave-one-out residual, clipped; zero in a gap."""
     gaps: Array
     error: Array
     """Per row: the mean squared error of predicting each cell from the others."""
 
     @classmethod
     def of(
-        cls, values: Matrix, scaler: Scaler, factor_model: FactorModel, deviation: Array
+        cls,
+        values: Matrix,
+        scaler: Scaler,
+        factor_model: FactorModel,
+        deviation: Array,
+        hidden: Array | bool = False,
     ) -> "Readings":
-        deviations = np.ascontiguousarray(scaler.z_scores(dense(values)))
-        gaps = np.isnan(deviations)
-        deviations.clip(-CLIP, CLIP, out=deviations)
-        factor_model.fill(deviations, np.flatnonzero(gaps))
-        deviations.clip(-CLIP, CLIP, out=deviations)
-        cell_residuals = np.minimum(np.abs(factor_model.cell_residuals(deviations)), CLIP)
-        cell_residuals[gaps] = 0
-        error = np.square(cell_residuals) @ np.square(factor_model.cell_noise / deviation)
-        return cls(deviations, cell_residuals, gaps, error / np.maximum((~gaps).sum(axis=1), 1))
+        """The z-scores that are `hidden` are taken for gaps."""
+        z = np.ascontiguousarray(scaler.z_scores(dense(values)))
+        gaps = np.isnan(z) | hidden
+        z.clip(-CLIP, CLIP, out=z)
+        factor_model.fill(z, np.flatnonzero(gaps))
+        z.clip(-CLIP, CLIP, out=z)
+        residuals = factor_model.cell_residuals(z).clip(-CLIP, CLIP)
+        residuals[gaps] = 0
+        error = np.square(residuals) @ np.square(factor_model.cell_noise / deviation)
+        return cls(z, residuals, gaps, error / np.maximum((~gaps).sum(axis=1), 1))
 
     def quantities(self) -> list[Array]:
         """One per column signal, each (rows, columns). All but the last are zero in a gap."""
-        seen = np.where(self.gaps, 0, self.deviations)
-        return [seen, np.abs(seen), self.cell_residuals, self.gaps.astype(np.float64)]
+        seen = np.where(self.gaps, 0, self.z)
+        return [seen, np.abs(seen), np.abs(self.residuals), self.gaps.astype(np.float64)]
 
     def sums_and_counts(self, runs: int) -> tuple[Array, Array]:
         """Each (signals, runs, columns), over runs of consecutive rows."""
@@ -88,7 +113,7 @@ class ColumnBaseline:
 
         # Slow swings hardly show between neighbours, but they make long runs differ.
         between = ((sums - counts * means[:, None]) ** 2 / np.maximum(counts, 1)).sum(axis=1)
-        ratio = between / max(runs - 1, 1) / np.maximum(variances, 1e-12)
+        ratio = between / max(runs - 1, 1) / np.maximum(variances, _STILL)
         slow = np.where(ratio > _CHANCE_RATIO, ratio * table_rows / len(readings.error), 1)
         fast = effective.inflation(np.outer([1, 1, 1, 0], effective.autocorrelation))
         inflation = np.maximum(slow, fast)
@@ -96,11 +121,11 @@ class ColumnBaseline:
         return cls(means, np.sqrt(variances), jumps, inflation, uncertainty)
 
     def converted(self, factor: Array, offset: Array) -> "ColumnBaseline":
-        """For deviations * factor + offset. Only shift and spread are in those units."""
+        """For z * factor + offset. Only shift and spread are in those units."""
         factors = np.ones_like(self.means)
-        factors[:2] = factor
+        factors[:RELATION] = factor
         means = self.means * factors
-        means[0] += offset
+        means[SHIFT] += offset
         return replace(self, means=means, deviations=self.deviations * factors)
 
     def mixed(self, other: "ColumnBaseline", share: float) -> "ColumnBaseline":
@@ -127,6 +152,44 @@ class Baseline:
     """Among held-out training rows, spikes included."""
     false_alarm_rate: float
     rows: float
+    upset_signals: Mapping[str, float] = field(default_factory=dict)
+    """What the training table showed with the upsets that were set aside: that much is no drift."""
+    upset_columns: Array | float = 0.0
+
+    @classmethod
+    def of(
+        cls,
+        statistics: Statistics,
+        factor_models: Mapping[int, FactorModel],
+        alarm_rate: float,
+        false_alarm_rate: float,
+    ) -> "Baseline":
+        """Each of `factor_models` has never seen its fold."""
+        sample, effective, scaler = statistics.sample, statistics.effective, statistics.scaler
+        chosen = rows_to_read(len(sample.positions), len(scaler.columns))
+        folds = statistics.sample_folds[chosen]
+        deviation = np.sqrt(np.maximum(statistics.covariance.variances, _LEAST_VARIANCE))
+        shape = len(chosen), len(deviation)
+        held = Readings(np.zeros(shape), np.zeros(shape), np.ones(shape, bool), np.zeros(shape[0]))
+        for fold, factor_model in factor_models.items():
+            at = np.flatnonzero(folds == fold)
+            part = Readings.of(sample.values[chosen[at]], scaler, factor_model, deviation)
+            held.z[at], held.residuals[at] = part.z, part.residuals
+            held.gaps[at], held.error[at] = part.gaps, part.error
+        return cls(
+            columns=ColumnBaseline.of(held, sample.table_rows, effective),
+            autocorrelation=float(effective.autocorrelation.mean()),
+            error=float(held.error.mean()),
+            error_deviation=float(held.error.std()),
+            column_deviation=deviation,
+            alarm_rate=alarm_rate,
+            false_alarm_rate=false_alarm_rate,
+            rows=statistics.covariance.rows,
+        )
+
+    def converted(self, factor: Array, offset: Array) -> "Baseline":
+        """For z-scores that are z * factor + offset."""
+        return replace(self, columns=self.columns.converted(factor, offset))
 
     def mixed(self, other: "Baseline", share: float) -> "Baseline":
         """The baseline of both sets of rows. `other` is later, and has `share` of the weight."""
@@ -137,6 +200,8 @@ class Baseline:
             autocorrelation=own * self.autocorrelation + share * other.autocorrelation,
             error=own * self.error + share * other.error,
             error_deviation=own * self.error_deviation + share * other.error_deviation,
+            upset_signals=self.upset_signals,
+            upset_columns=self.upset_columns,
         )
 
 

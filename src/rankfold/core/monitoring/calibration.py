@@ -5,36 +5,35 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rankfold.core.fit.options import FitOptions
+from rankfold.core.fit.outliers import clean
 from rankfold.core.fit.splits import Split
-from rankfold.core.fit.summarize import Statistics
-from rankfold.core.model.cells import (
-    CACHE_CELLS,
-    SAMPLE_CELLS,
-    Array,
-    Matrix,
-    locate,
-    row_blocks,
-    stored,
-)
+from rankfold.core.fit.summarize import Statistics, conversion
+from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, count_by_row, row_blocks, stored
 from rankfold.core.model.factor_model import FactorModel
-from rankfold.core.model.monitor import Monitor, as_if_complete, complete
+from rankfold.core.model.monitor import Monitor, Spikes, as_if_complete, complete
 from rankfold.core.model.projection import Projection
 from rankfold.core.model.scaler import Scaler
-from rankfold.core.monitoring.baseline import Baseline, ColumnBaseline, Readings
+from rankfold.core.monitoring.baseline import Baseline
+from rankfold.core.monitoring.history import History
 from rankfold.core.monitoring.limits import (
     HeldOut,
+    familiar_spike,
     held_out_limits,
     spike_limit,
     t2_inflation,
     textbook_limits,
 )
-from rankfold.core.stats.eigen import Spectrum, sketch
-from rankfold.core.stats.factor_analysis import correlation_weights, factors_of, fresh_row_inflation
+from rankfold.core.monitoring.normal_models import NormalModels, rare_level_noise
+from rankfold.core.monitoring.time_order.learning import keep_dynamics, learn_dynamics
+from rankfold.core.stats.eigen import Spectrum
 from rankfold.core.stats.sampling import spread_positions
 
 _MOST_ROWS = 20_000
-_SPIKED_ROW_SHARE = 0.05
-READ_ROWS = 1_000
+"""Two hundred of them lie past a 1% limit, which places it to within a tenth of that rate."""
+_LEAST_BLOCK_ROWS = 128
+"""With fewer, a matrix product is bound by reading its other factor."""
+_RIDGE = 1e-6
+"""Keeps the scores' correlations solvable where a fold does not vary along some axis."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +44,15 @@ class Calibration:
     held_out: HeldOut
     spike: float
 
-    def converted(self, factor: Array, offset: Array) -> "Calibration":
-        """For z-scores that are z * factor + offset."""
-        columns = self.baseline.columns.converted(factor, offset)
-        return replace(self, baseline=replace(self.baseline, columns=columns))
+
+@dataclass(frozen=True)
+class Earlier:
+    """What an update continues from."""
+
+    monitor: Monitor
+    calibration: Calibration
+    rows: float
+    """The weight that its rows still have."""
 
 
 def calibrate(
@@ -56,72 +60,83 @@ def calibrate(
     spectrum: Spectrum,
     projection: Projection,
     options: FitOptions,
-    earlier: Calibration | None,
-    earlier_rows: float,
+    history: History,
+    earlier: Earlier | None,
 ) -> tuple[Monitor, Calibration]:
     scaler, rate, k = statistics.scaler, options.false_alarm_rate, len(projection.variances)
     rows, width = statistics.covariance.rows, statistics.shape[1]
-    share = 1 - earlier_rows / rows
-    spike = earlier.spike if earlier else spike_limit(statistics.sample.values, scaler)
-    factor_models = _fold_models(statistics)
-    held_out = held_out_statistics(statistics, factor_models, projection, spike)
+    folds, correlations, seed = statistics.folds, statistics.correlations, statistics.seed
+    plain = NormalModels.of(folds, correlations, statistics.depth, seed)
+    models = plain.shrunk(folds, correlations, seed).allowing(rare_level_noise(scaler))
+    for_gaps = {fold: each.factor_model() for fold, each in plain.by_fold.items()}
+
+    sound = _sound_rows(statistics)
+    values = statistics.sample.values
+    values = values if len(sound) == values.shape[0] else values[sound]
+    spike = earlier.calibration.spike if earlier else spike_limit(values, scaler)
+    held_out, spikes = _held_out(statistics, sound, models, projection, spike)
+    familiar = earlier.monitor.limits.familiar_spike if earlier else familiar_spike(spikes, rate)
+    gross = statistics.gross_row_count / statistics.sample.table_rows
+    held_out = replace(held_out, spiked=float(np.mean(spikes < familiar)) + gross)
     if earlier:
-        held_out = earlier.held_out.mixed(held_out, share)
+        held_out = earlier.calibration.held_out.mixed(held_out, 1 - earlier.rows / rows)
 
     if options.limits == "held_out":
-        modelled = statistics.folds.total.rows * statistics.observed.mean()
-        inflation = fresh_row_inflation(modelled, statistics.depth, width)
+        inflation = models.inflation(folds.total.rows * statistics.observed.mean())
         limits = held_out_limits(held_out, inflation, rows, k, rate, spike)
     else:
-        values = spectrum.completed(statistics.variances.sum(), int(min(rows, width)))
-        limits = textbook_limits(rows, k, values[k:], rate, spike)
+        variances = spectrum.completed(statistics.variances.sum(), int(min(rows, width)))
+        limits = textbook_limits(rows, k, variances[k:], rate, spike)
+    limits = replace(limits, familiar_spike=familiar)
 
-    exceeded = limits.exceeded(held_out.t2, held_out.q, held_out.distance)
-    alarm_rate = max(rate, exceeded.sum() / max(len(exceeded), 1)) + held_out.spiked
-    baseline = drift_baseline(statistics, factor_models, alarm_rate, rate)
+    ratios = limits.ratios(held_out.t2, held_out.q, held_out.distance).values()
+    exceeded = np.count_nonzero(np.fmax(*ratios) > 1) / max(len(held_out.t2), 1)
+    baseline = Baseline.of(statistics, for_gaps, max(rate, exceeded) + held_out.spiked, rate)
     if earlier:
-        baseline = earlier.baseline.mixed(baseline, share)
-    monitor = Monitor(scaler, statistics.factor_model, projection, limits)
+        before = earlier.calibration.baseline.converted(*conversion(earlier.monitor.scaler, scaler))
+        baseline = before.mixed(baseline, 1 - earlier.rows / rows)
+
+    normal = statistics.factor_model if models is plain else models.whole.factor_model()
+    setup = earlier.monitor.setup if earlier else history.setup
+    monitor = Monitor(scaler, normal, projection, limits, setup=setup)
+    if earlier and earlier.monitor.dynamics:
+        monitor = keep_dynamics(monitor, models.whole, earlier.monitor)
+    elif history.stretches:
+        monitor = learn_dynamics(monitor, history.stretches, options)
     return monitor, Calibration(baseline, held_out, spike)
 
 
-def _fold_models(statistics: Statistics) -> dict[int, FactorModel]:
-    """Each fold's model of normal rows, which never saw that fold."""
-    weights, depth = correlation_weights(statistics.folds.total), statistics.depth
-    # The depth is one at least even where nothing stands clear, so a lone vector may be noise.
-    hint = statistics.correlations.vectors[:, :depth] if depth > 1 else None
-    models = {}
-    for split in statistics.folds.splits():
-        spectrum = sketch(split.training, weights, depth, statistics.seed, hint)
-        models[split.fold] = factors_of(split.training, weights, spectrum, depth).factor_model()
-    return models
+def _sound_rows(statistics: Statistics) -> Array:
+    """Positions in the sample, but for the gross rows: what the fit left out sets no limit."""
+    values = statistics.sample.values
+    gross = clean(values, statistics.scaler).gross_rows if statistics.gross_row_count else []
+    return np.delete(np.arange(values.shape[0]), gross)
 
 
-def held_out_statistics(
-    statistics: Statistics,
-    factor_models: dict[int, FactorModel],
-    projection: Projection,
-    spike: float,
-) -> HeldOut:
+def _held_out(
+    statistics: Statistics, sound: Array, models: NormalModels, projection: Projection, spike: float
+) -> tuple[HeldOut, Array]:
+    """Also gives the size of each row's smallest spike: see `_statistics`."""
     sample, scaler = statistics.sample, statistics.scaler
-    chosen = spread_positions(len(sample.positions), min(len(sample.positions), _MOST_ROWS))
+    chosen = sound[spread_positions(len(sound), min(len(sound), _MOST_ROWS))]
     folds = statistics.sample_folds[chosen]
-    parts = []
+    parts = [np.empty((4, 0))]
     for split in statistics.folds.projected(projection.axes * projection.weights[:, None]).splits():
         values = sample.values[chosen[folds == split.fold]]
-        whitening = _whitening(split, projection)
+        whitening, model = _whitening(split, projection), models.by_fold[split.fold].factor_model()
+        rows = split.training.rows
+        excess = [t2_inflation(rows, len(projection.variances)), 1, models.inflation(rows), 1]
         parts += [
-            _statistics(
-                values[rows], split, factor_models[split.fold], scaler, projection, whitening, spike
-            )
-            for rows in row_blocks(values, CACHE_CELLS, 128)
+            _statistics(values[block], model, scaler, projection, whitening, spike)
+            / np.array(excess)[:, None]
+            for block in row_blocks(values, CACHE_CELLS, _LEAST_BLOCK_ROWS)
         ]
     t2, q, distance, spikes = np.hstack(parts)
     usable = ~np.isnan(distance)
     rows, k = statistics.covariance.rows, len(projection.variances)
     # The axes were fitted to these rows, so their residuals are too small by a known factor.
     q *= (rows + k + 1) / max(rows - k - 1, 1)
-    return HeldOut(t2[usable], q[usable], distance[usable], float(np.mean(spikes > 0)))
+    return HeldOut(t2[usable], q[usable], distance[usable], 0), spikes
 
 
 def _whitening(split: Split, projection: Projection) -> tuple[Array, Array]:
@@ -132,68 +147,33 @@ def _whitening(split: Split, projection: Projection) -> tuple[Array, Array]:
         # With few rows the axes lean towards the held-out ones, which would then look extreme.
         return shift, inverse
     covariance = inverse @ split.training.times(inverse)
-    root = np.linalg.cholesky(covariance + 1e-6 * np.eye(len(covariance)))
+    root = np.linalg.cholesky(covariance + _RIDGE * np.eye(len(covariance)))
     return shift, inverse @ np.linalg.inv(root).T
 
 
 def _statistics(
     values: Matrix,
-    split: Split,
     factor_model: FactorModel,
     scaler: Scaler,
     projection: Projection,
     whitening: tuple[Array, Array],
     spike: float,
 ) -> Array:
-    """(4, rows): T2, Q, distance and the count of spikes. Spikes are taken for gaps."""
-    deviations = scaler.z_scores(values)
-    count, width = deviations.shape
-    unusual = scaler.beyond(deviations, spike)
-    rows, columns = locate(deviations, unusual)
-    is_spike = scaler.in_tails(stored(deviations)[unusual], columns) > spike
-    stored(deviations)[unusual[is_spike]] = np.nan
-    spikes = np.bincount(rows[is_spike], minlength=count)
-    gaps = complete(deviations, unusual, factor_model)
+    """(4, rows): T2, Q and the distance, with spikes taken for gaps; and the smallest spike.
 
-    scores = projection.scores(deviations)
+    That is infinite in a row with none, and zero in a row with too many to be misreadings.
+    """
+    z = scaler.z_scores(values)
+    count, width = z.shape
+    unusual = scaler.beyond(z, spike)
+    spikes = Spikes.among(z, unusual, scaler, spike)
+    smallest = np.full(count, np.inf)
+    np.minimum.at(smallest, spikes.rows, spikes.sizes * spikes.alone)
+    stored(z)[spikes.positions] = np.nan
+    gaps = count_by_row(z, complete(z, unusual, factor_model))
+
+    scores = projection.scores(z)
     t2 = np.square((scores - whitening[0]) @ whitening[1]).sum(axis=1)
-    t2 /= t2_inflation(split.training.rows, scores.shape[1])
-    distance = as_if_complete(factor_model.distances(deviations), gaps, width)
-    distance /= fresh_row_inflation(split.training.rows, factor_model.factors.shape[1], width)
-    distance[(gaps == width) | (spikes >= max(2, _SPIKED_ROW_SHARE * width))] = np.nan
-    return np.stack([t2, projection.q(deviations, scores), distance, spikes])
-
-
-def rows_to_read(rows: int, columns: int, cells: int = CACHE_CELLS) -> Array:
-    """Positions of the rows that drift looks at cell by cell."""
-    size = min(max(cells // columns, READ_ROWS), max(SAMPLE_CELLS // columns, 50))
-    return spread_positions(rows, min(rows, size))
-
-
-def drift_baseline(
-    statistics: Statistics,
-    factor_models: dict[int, FactorModel],
-    alarm_rate: float,
-    false_alarm_rate: float,
-) -> Baseline:
-    sample, effective, scaler = statistics.sample, statistics.effective, statistics.scaler
-    chosen = rows_to_read(len(sample.positions), len(scaler.columns))
-    folds = statistics.sample_folds[chosen]
-    deviation = np.sqrt(np.maximum(statistics.covariance.variances, 0.01))
-    shape = len(chosen), len(deviation)
-    readings = Readings(np.zeros(shape), np.zeros(shape), np.ones(shape, bool), np.zeros(shape[0]))
-    for fold, factor_model in factor_models.items():
-        at = np.flatnonzero(folds == fold)
-        part = Readings.of(sample.values[chosen[at]], scaler, factor_model, deviation)
-        readings.deviations[at], readings.cell_residuals[at] = part.deviations, part.cell_residuals
-        readings.gaps[at], readings.error[at] = part.gaps, part.error
-    return Baseline(
-        columns=ColumnBaseline.of(readings, sample.table_rows, effective),
-        autocorrelation=float(effective.autocorrelation.mean()),
-        error=float(readings.error.mean()),
-        error_deviation=float(readings.error.std()),
-        column_deviation=deviation,
-        alarm_rate=alarm_rate,
-        false_alarm_rate=false_alarm_rate,
-        rows=statistics.covariance.rows,
-    )
+    distance = as_if_complete(factor_model.distances(z), gaps, width)
+    distance[(gaps == width) | (smallest == 0)] = np.nan
+    return np.stack([t2, projection.q(z, scores), distance, smallest])

@@ -4,44 +4,118 @@ A signal drifts only when its change is both too large for chance at this batch 
 enough to matter. Its limit joins those two in quadrature.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
-from rankfold.core.model.cells import Array
+from rankfold.core.model.cells import Array, Matrix, dense
 from rankfold.core.model.model import Model
-from rankfold.core.monitoring.baseline import COLUMN_SIGNALS, Baseline, ColumnBaseline, Readings
-from rankfold.core.monitoring.calibration import READ_ROWS, rows_to_read
+from rankfold.core.monitoring.baseline import (
+    MISSING,
+    READ_ROWS,
+    RELATION,
+    SHIFT,
+    SPREAD,
+    Baseline,
+    ColumnBaseline,
+    Readings,
+    rows_to_read,
+)
 from rankfold.core.stats.autocorrelation import CLIP, autocorrelation_of, series_of
 from rankfold.core.stats.sampling import Sample
 
 _CHANCE = 0.002
 """The most that chance alone may trip each signal."""
 _MATTERS = 0.2
-"""In standard deviations, for a column or a component."""
-_MISSING_MATTERS = 0.05
+"""In standard deviations, for a column or a component: Cohen's small effect."""
+_SHARE_MATTERS = 0.05
+"""Of the rows: with a new gap, an unseen level, or a constant that has moved."""
+_CONSTANT_MATTERS = 0.01
+"""Of a constant's value. A smaller move is an adjustment, and is only reported as a change."""
 _ERROR_MATTERS = 0.25
+"""A rise in the reconstruction error that a model downstream begins to feel."""
 _ALARMS_MATTER = 2.5
-"""Times the usual rate."""
+"""Times the configured rate, which few training rows place only to within a factor of two."""
+_OVERWHELMING, _LEAST_ALARMS = 0.5, 3
+"""Alarms on more than this share of the rows are drift at any size, if there are this many."""
 _TURN_MATTERS = np.tan(np.radians(10))
+"""A component that has turned so far misses 3% of the variance along it."""
 _SLOWER = 0.75
+"""A whole row changes as slowly as its columns at this quantile do."""
 _READ_CELLS = 2_000_000
+"""Enough for chance to be small beside what matters."""
 _WATCHED_COMPONENTS = 50
+"""Later ones lie too close together to keep a direction."""
+_LEAST_WORTH = 15
+"""A batch worth fewer independent rows cannot show a shift of one standard deviation."""
+_LEAST_UNIT = 0.05
+"""In z-scores: a change in a column that hardly moves is not measured in a smaller unit."""
+_LEAST_TRAINING_WORTH = 5
+"""Student's correction is a series that fails with fewer independent rows than this."""
+_ONE_SIDED = 0.7
+"""If a column's mean has moved by this share of what its cells have, they moved one way."""
+_MOST_CULPRITS = 10
+"""With more broken relations than this the whole table has changed, and all are listed."""
+_SORTED, _SHUFFLED, _SHUFFLED_ROWS = 0.1, 0.2, 100
+"""An autocorrelation in training, the share of it left in a batch, and the rows that show that."""
+_DOUBT = 3
+"""Standard errors of the training rows' alarm rate."""
+_ERROR_JUMP = 5
+"""A rare row's error is about this many of its standard deviations."""
+_SCORE_SPREAD = 1.1
+"""New rows' scores spread a little more than those that the components were fitted to."""
+_TURN_DOUBT = 4
+"""Standard errors of a component's angle."""
+_UPSET_MARGIN = 1.2
+"""Times what the training table itself showed, with its upsets, as a sample varies that much."""
+
+
+class SignalKind(StrEnum):
+    """The value is the name that users see."""
+
+    ALARM_RATE = "alarm rate"
+    RECONSTRUCTION = "reconstruction error"
+    SCORE_SHIFT = "score shift"
+    ROTATION = "rotation"
+    COLUMN_SHIFT = "column shift"
+    COLUMN_SPREAD = "column spread"
+    COLUMN_RELATION = "column relation"
+    SHARE_MISSING = "share missing"
+    UNSEEN_LEVELS = "unseen levels"
+    CONSTANT_MOVED = "constant moved"
+
+    @property
+    def is_share(self) -> bool:
+        kinds = self.ALARM_RATE, self.SHARE_MISSING, self.UNSEEN_LEVELS, self.CONSTANT_MOVED
+        return self in kinds
+
+
+_COLUMN_KINDS = {
+    SHIFT: SignalKind.COLUMN_SHIFT,
+    SPREAD: SignalKind.COLUMN_SPREAD,
+    RELATION: SignalKind.COLUMN_RELATION,
+    MISSING: SignalKind.SHARE_MISSING,
+}
 
 
 @dataclass(frozen=True)
 class Signal:
-    name: str
+    name: SignalKind
     value: float
     limit: float
     drifted: bool
+
+    @classmethod
+    def of(cls, name: SignalKind, value: float | Array, limit: float | Array) -> "Signal":
+        return cls(name, float(value), float(limit), bool(value > limit))
 
 
 @dataclass(frozen=True)
 class ColumnDrift:
     column: str
-    signal: str
+    signal: SignalKind
     value: float
     limit: float
 
@@ -51,9 +125,20 @@ class Drift:
     drifted: bool
     signals: tuple[Signal, ...]
     columns: tuple[ColumnDrift, ...]
-    """Those past a limit, worst first, each with its worst signal."""
+    """Those responsible, worst first, each with the signal that says what happened to it."""
     column_ratios: Array = field(repr=False)
     """Per column: its worst value over that value's limit."""
+    judged: bool = True
+    """False if nothing has drifted, but the batch is too small for that to mean much."""
+
+    @classmethod
+    def unjudged(cls, columns: int) -> "Drift":
+        """Of a batch with no row to look at."""
+        return cls(False, (Signal.of(SignalKind.ALARM_RATE, 0, 1),), (), np.zeros(columns), False)
+
+    @property
+    def verdict(self) -> str:
+        return "drifted" if self.drifted else "not drifted" if self.judged else "too small to judge"
 
 
 @dataclass(frozen=True)
@@ -63,160 +148,248 @@ class _Chance:
     batch: Array
     training: Array
 
+    @classmethod
+    def of(cls, model: Model, baseline: Baseline, sample: Sample, observed: Array) -> "_Chance":
+        inflation, uncertainty = baseline.columns.inflation, baseline.columns.uncertainty
+        if _is_shuffled(model, baseline, sample):
+            inflation = np.ones_like(inflation)
+            uncertainty = np.minimum(uncertainty, 1 / min(baseline.rows, READ_ROWS))
+        batch = np.maximum(1 / np.maximum(observed, 1), inflation / sample.table_rows)
+        return cls(batch.clip(0, 1), uncertainty)
+
     def bound(self, deviation: Array | float, jump: Array | float, tests: int) -> Array:
         """A normal bound, widened as Bernstein's is for rare departures in small batches."""
         normal = -ndtri(_CHANCE / 2 / tests)
         # Student's correction: `deviation` is itself known from only so many independent rows.
-        normal = normal * (1 + (normal**2 + 1) * np.minimum(self.training, 0.2) / 4)
+        doubt = np.minimum(self.training, 1 / _LEAST_TRAINING_WORTH)
+        normal = normal * (1 + (normal**2 + 1) * doubt / 4)
         share = self.batch + self.training
         skew = jump * normal**2 * share / 6
         result: Array = skew + np.sqrt(skew**2 + normal**2 * share * np.square(deviation))
         return result
 
-    def typical(self) -> "_Chance":
-        """For quantities of a whole row, which follow the slower of its columns."""
-        return _Chance(*np.quantile([self.batch[0], self.training[0]], _SLOWER, axis=1))
+    def typical(self, quantile: float = _SLOWER) -> "_Chance":
+        """For quantities of a whole row."""
+        return _Chance(*np.quantile([self.batch[SHIFT], self.training[SHIFT]], quantile, axis=1))
 
 
 def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Drift:
     """`alarms` is the count in the whole batch, of which `sample` is drawn."""
-    values = sample.values[rows_to_read(len(sample.positions), len(model.columns), _READ_CELLS)]
+    values, share = _rows_read(model, sample)
+    if not share:
+        return Drift.unjudged(len(model.columns))
+    sample = replace(sample, table_rows=max(round(share * sample.table_rows), alarms, 1))
     readings = Readings.of(values, model.scaler, model.factor_model, baseline.column_deviation)
-    sums, observed = (each[:, 0] for each in readings.sums_and_counts(1))
-    inflation, uncertainty = baseline.columns.inflation, baseline.columns.uncertainty
-    if _is_shuffled(model, baseline, sample):
-        inflation, uncertainty = (
-            np.ones_like(inflation),
-            np.minimum(uncertainty, 1 / min(baseline.rows, READ_ROWS)),
-        )
-    batch = np.maximum(1 / np.maximum(observed, 1), inflation / sample.table_rows).clip(0, 1)
-    chance = _Chance(batch, uncertainty)
+    change, observed = _change(readings, baseline.columns)
+    chance = _Chance.of(model, baseline, sample, observed)
+    sizes, limits = _column_signals(baseline, change, chance)
 
-    change = np.where(observed > 0, sums / np.maximum(observed, 1) - baseline.columns.means, 0)
-    sizes, limits = _column_signals(baseline.columns, change, chance)
-    ratios = sizes / limits
-    worst = ratios.argmax(axis=1)
     signals = [
         _alarm_rate(baseline, alarms, sample.table_rows, chance),
         _reconstruction(baseline, readings, chance),
         *_component_signals(model, readings, chance),
-        *(
-            _signal(name, sizes[index, worst[index]], limits[index, worst[index]])
-            for index, name in enumerate(COLUMN_SIGNALS)
-        ),
     ]
-    return _verdict(
-        model, signals, sizes, limits, model.monitor.moved_constants(values).mean(axis=0)
+    signals = [_allowing_upsets(signal, baseline) for signal in signals]
+    for kind, at in enumerate((sizes / limits).argmax(axis=1)):
+        signals.append(Signal.of(_COLUMN_KINDS[kind], sizes[kind, at], limits[kind, at]))
+    columns = _culprits(model, baseline, values, change, sizes, limits)
+    ratios = model.scaler.by_column((sizes / limits).max(axis=0), np.maximum)
+
+    for kind, at, shares, bounds in _share_signals(model, values, chance):
+        worst = np.argsort(-shares / bounds)
+        signals.append(Signal.of(kind, shares[worst[0]], bounds[worst[0]]))
+        ratios[at] = np.maximum(ratios[at], shares / bounds)
+        columns |= {
+            at[each]: ColumnDrift(model.columns[at[each]], kind, shares[each], bounds[each])
+            for each in worst[: np.count_nonzero(shares > bounds)]
+        }
+    drifted = any(signal.drifted for signal in signals)
+    usual = chance.typical(0.5)
+    # A batch that says half as much as training did is judged, however slow the columns are.
+    enough = sample.table_rows >= _LEAST_WORTH and usual.batch <= max(
+        1 / _LEAST_WORTH, 2 * usual.training
+    )
+    return Drift(drifted, tuple(signals), tuple(columns.values()), ratios, drifted or bool(enough))
+
+
+def with_upsets(model: Model, baseline: Baseline, sample: Sample, rows: int) -> Baseline:
+    """The baseline against which a batch like the whole training table has not drifted.
+
+    `sample` is of that table, with its upsets. `rows` were learned from.
+    """
+    alarms = sample.table_rows - rows + round(_ALARMS_MATTER * baseline.alarm_rate * rows)
+    found = assess(model, baseline, sample, alarms)
+    values = _rows_read(model, sample)[0]
+    readings = Readings.of(values, model.scaler, model.factor_model, baseline.column_deviation)
+    change = _change(readings, baseline.columns)[0]
+    return replace(
+        baseline,
+        upset_signals={signal.name: signal.value for signal in found.signals},
+        upset_columns=_sizes(baseline.columns, change)[0],
     )
 
 
-def _signal(name: str, value: float | Array, limit: float | Array) -> Signal:
-    return Signal(name, float(value), float(limit), bool(value > limit))
+def _rows_read(model: Model, sample: Sample) -> tuple[Array, float]:
+    """Those that are not empty, since an outage is no drift; and their share of the rows."""
+    chosen = rows_to_read(len(sample.positions), len(model.columns), _READ_CELLS)
+    values = dense(sample.values[chosen])
+    filled = (~np.isnan(values) & model.used).any(axis=1)
+    return values if filled.all() else values[filled], float(filled.mean())
+
+
+def _allowing_upsets(signal: Signal, baseline: Baseline) -> Signal:
+    known = _UPSET_MARGIN * baseline.upset_signals.get(signal.name, 0)
+    return Signal.of(signal.name, signal.value, max(signal.limit, known))
 
 
 def _is_shuffled(model: Model, baseline: Baseline, sample: Sample) -> bool:
     """Training rows resembled their neighbours, and these do not: that order was only a sorting."""
-    if baseline.autocorrelation < 0.1 or sample.stretch.shape[0] < 100:
+    if baseline.autocorrelation < _SORTED or sample.stretch.shape[0] < _SHUFFLED_ROWS:
         return False
-    return bool(
-        autocorrelation_of(series_of(sample.stretch, model.scaler)).mean()
-        < baseline.autocorrelation / 5
-    )
+    found = autocorrelation_of(series_of(sample.stretch, model.scaler)).mean()
+    return bool(found < _SHUFFLED * baseline.autocorrelation)
 
 
-def _column_signals(usual: ColumnBaseline, change: Array, chance: _Chance) -> tuple[Array, Array]:
-    """Sizes and limits, (signals, columns): in standard deviations, but the last in shares."""
-    units, matters = np.maximum(usual.deviations, 0.05), np.full((len(change), 1), _MATTERS)
-    units[-1], matters[-1] = 1, _MISSING_MATTERS
-    bounds = chance.bound(usual.deviations, usual.jumps, change.shape[1])
-    sizes, limits = change / units, np.hypot(matters, bounds / units)
+def _change(readings: Readings, usual: ColumnBaseline) -> tuple[Array, Array]:
+    """(column signals, z-scores): the batch's means less training's, and the cells behind each."""
+    sums, observed = (each[:, 0] for each in readings.sums_and_counts(1))
+    return np.where(observed > 0, sums / np.maximum(observed, 1) - usual.means, 0), observed
+
+
+def _sizes(usual: ColumnBaseline, change: Array) -> tuple[Array, Array]:
+    """The sizes of the changes, and their units: standard deviations, but for gaps a share."""
+    units = np.maximum(usual.deviations, _LEAST_UNIT)
+    units[MISSING] = 1
+    sizes = change / units
     # Closer relations and fewer gaps are no cause for concern.
-    return np.vstack([np.abs(sizes[:2]), np.maximum(sizes[2:], 0)]), limits
+    return np.vstack([np.abs(sizes[:RELATION]), np.maximum(sizes[RELATION:], 0)]), units
+
+
+def _column_signals(baseline: Baseline, change: Array, chance: _Chance) -> tuple[Array, Array]:
+    """Sizes and limits, (column signals, z-scores)."""
+    usual = baseline.columns
+    sizes, units = _sizes(usual, change)
+    matters = np.full((len(change), 1), _MATTERS)
+    matters[MISSING] = _SHARE_MATTERS
+    limits = np.hypot(matters, chance.bound(usual.deviations, usual.jumps, change.shape[1]) / units)
+    return sizes, np.maximum(limits, _UPSET_MARGIN * baseline.upset_columns)
+
+
+def _culprits(
+    model: Model, baseline: Baseline, values: Matrix, change: Array, sizes: Array, limits: Array
+) -> dict[int, ColumnDrift]:
+    """By column of the values, worst first.
+
+    A column that drifts disturbs the relations of healthy ones. So the relations are judged again
+    without the columns that are known to have drifted, until no broken one is left.
+    """
+    scaler, ratios = model.scaler, sizes / limits
+    found: dict[int, ColumnDrift] = {}
+
+    def accuse(at: int, kind: int, ratio: float, is_step: bool) -> None:
+        # Spread and relation are read about the training centre, so a step in level moves them too.
+        kind = SHIFT if is_step and kind != MISSING else kind
+        name, size = scaler.columns[scaler.source[at]], float(sizes[kind, at])
+        limit = float(limits[kind, at]) if ratios[kind, at] > 1 else size / ratio
+        found.setdefault(scaler.source[at], ColumnDrift(name, _COLUMN_KINDS[kind], size, limit))
+
+    own = np.where(np.arange(len(ratios))[:, None] == RELATION, 0, ratios)
+    order = np.argsort(-(np.log1p(ratios) * (ratios > 1)).sum(axis=0), kind="stable")
+    for at in order[own.max(axis=0)[order] > 1]:
+        is_step = abs(change[SHIFT, at]) > _ONE_SIDED * abs(change[SPREAD, at])
+        accuse(at, own[:, at].argmax(), own[:, at].max(), is_step)
+
+    suspects = ratios[RELATION] > 1
+    for attempt in range(_MOST_CULPRITS + 1):
+        known = np.isin(scaler.source, list(found))
+        if not (suspects := suspects & ~known).any():
+            break
+        readings = Readings.of(values, scaler, model.factor_model, baseline.column_deviation, known)
+        rise = _change(readings, baseline.columns)[0]
+        left = _sizes(baseline.columns, rise)[0][RELATION] / limits[RELATION] * suspects
+        suspects = left > 1
+        worst = np.argsort(-left)[: np.count_nonzero(suspects)]
+        for at in worst if attempt == _MOST_CULPRITS else worst[:1]:
+            is_step = abs(readings.residuals[:, at].mean()) > _ONE_SIDED * rise[RELATION, at]
+            accuse(at, RELATION, left[at], is_step and sizes[SHIFT, at] > _MATTERS / 2)
+    return found
+
+
+def _share_signals(
+    model: Model, values: Matrix, chance: _Chance
+) -> list[tuple[SignalKind, Array, Array, Array]]:
+    """For what has no z-score: each kind's columns, their shares of the rows, and their limits."""
+    scaler, monitor, typical = model.scaler, model.monitor, chance.typical()
+    signals = []
+    if names := list(model.inputs.levels):
+        at = np.array([model.columns.index(name) for name in names])
+        other = np.array([len(model.inputs.levels[name]) for name in names])
+        usual = np.zeros(len(model.columns))
+        for column, block in scaler.categories:
+            codes = scaler.levels[block.start - scaler.numbers : block.stop - scaler.numbers]
+            is_other = codes == len(model.inputs.levels[model.columns[column]])
+            usual[column] = scaler.median[block][is_other].sum()
+        # Levels that just passed for common in training are rare in the next batch, and new ones
+        # come: a column that has rare levels may have twice as many rows of them.
+        plausible = np.minimum(2 * usual[at], 1)
+        bounds = typical.bound(np.sqrt(usual[at] * (1 - usual[at])), 1, len(at))
+        limits = plausible + np.hypot(_SHARE_MATTERS, bounds)
+        signals.append(
+            (SignalKind.UNSEEN_LEVELS, at, (values[:, at] == other).mean(axis=0), limits)
+        )
+    if len(at := monitor.constant_columns):
+        before = scaler.constants[at]
+        moved = np.abs(dense(values[:, at]) - before) > _CONSTANT_MATTERS * np.abs(before)
+        limit = min(np.hypot(_SHARE_MATTERS, typical.bound(0, 1, len(at))), _OVERWHELMING)
+        limits = np.full(len(at), max(limit, (_LEAST_ALARMS - 1) / len(moved)))
+        signals.append((SignalKind.CONSTANT_MOVED, at, moved.mean(axis=0), limits))
+    return signals
 
 
 def _alarm_rate(baseline: Baseline, alarms: int, rows: int, chance: _Chance) -> Signal:
-    typical = chance.typical()
-    usual = baseline.alarm_rate
-    doubt = 3 * np.sqrt(usual * typical.training) + 3 * typical.training
-    plausible = min(usual + max((_ALARMS_MATTER - 1) * baseline.false_alarm_rate, doubt), 0.999)
-    worth = max(1 / typical.batch, rows / np.quantile(baseline.columns.inflation[0], _SLOWER))
+    typical, usual = chance.typical(), baseline.alarm_rate
+    doubt = _DOUBT * (np.sqrt(usual * typical.training) + typical.training)
+    plausible = usual + max((_ALARMS_MATTER - 1) * baseline.false_alarm_rate, doubt)
+    plausible = min(plausible, 1 - _CHANCE)
+    worth = max(1 / typical.batch, rows / np.quantile(baseline.columns.inflation[SHIFT], _SLOWER))
     limit = betaincinv(plausible * worth + 1, (1 - plausible) * worth, 1 - _CHANCE)
-    return _signal("alarm rate", alarms / rows, limit)
+    overwhelming = usual + (1 - usual) * _OVERWHELMING
+    limit = max(min(limit, overwhelming), min((_LEAST_ALARMS - 1) / rows, 1))
+    return Signal.of(SignalKind.ALARM_RATE, alarms / rows, limit)
 
 
 def _reconstruction(baseline: Baseline, readings: Readings, chance: _Chance) -> Signal:
     """The error of predicting each cell from the others, as a multiple of that in training."""
-    usual = max(baseline.error, 1e-12)
+    usual = max(baseline.error, np.finfo(float).eps)
     spread = baseline.error_deviation / usual
-    bound = chance.typical().bound(spread, 5 * spread, 1)
-    return _signal(
-        "reconstruction error", readings.error.mean() / usual, 1 + np.hypot(_ERROR_MATTERS, bound)
-    )
+    limit = 1 + np.hypot(_ERROR_MATTERS, chance.typical().bound(spread, _ERROR_JUMP * spread, 1))
+    return Signal.of(SignalKind.RECONSTRUCTION, readings.error.mean() / usual, limit)
 
 
 def _component_signals(model: Model, readings: Readings, chance: _Chance) -> list[Signal]:
     projection, typical = model.monitor.projection, chance.typical()
-    all_scores = projection.scores(readings.deviations)
+    all_scores = projection.scores(readings.z)
     watched = slice(_WATCHED_COMPONENTS)
     scores = (all_scores * projection.inverse_deviations)[:, watched]
     k, rows = scores.shape[1], len(scores)
     shares = np.square(projection.axes[:, watched])
-    by_component = _Chance(chance.batch[0] @ shares, chance.training[0] @ shares)
+    by_component = _Chance(chance.batch[SHIFT] @ shares, chance.training[SHIFT] @ shares)
     shifts = np.abs(scores.clip(-CLIP, CLIP).mean(axis=0))
-    shift_limits = np.hypot(_MATTERS, by_component.bound(1.1, 1, k))
+    shift_limits = np.hypot(_MATTERS, by_component.bound(_SCORE_SPREAD, 1, k))
     shifted = np.argmax(shifts / shift_limits)
 
     # Regressing the residuals on a component's scores gives the tangent of the angle it turned.
-    residuals = (readings.deviations - projection.mean) * projection.weights
+    residuals = (readings.z - projection.mean) * projection.weights
     residuals -= all_scores @ projection.axes.T
     slopes = np.linalg.norm(residuals.T @ scores, axis=0) / rows
     noise = np.einsum("ij,ij->i", residuals, residuals) @ np.square(scores) / rows
     units = projection.inverse_deviations[watched] / np.maximum(np.square(scores).mean(axis=0), 1)
     tangents = slopes * units
-    bounds = np.hypot(
-        _TURN_MATTERS, 4 * units * np.sqrt(noise * (typical.batch + typical.training))
-    )
+    errors = units * np.sqrt(noise * (typical.batch + typical.training))
+    bounds = np.hypot(_TURN_MATTERS, _TURN_DOUBT * errors)
     worst = np.argmax(tangents / bounds)
     turn, turn_limit = np.degrees(np.arctan([tangents[worst], bounds[worst]]))
     return [
-        _signal("score shift", shifts[shifted], shift_limits[shifted]),
-        _signal("rotation", turn, turn_limit),
+        Signal.of(SignalKind.SCORE_SHIFT, shifts[shifted], shift_limits[shifted]),
+        Signal.of(SignalKind.ROTATION, turn, turn_limit),
     ]
-
-
-def _verdict(
-    model: Model, signals: list[Signal], sizes: Array, limits: Array, moved: Array
-) -> Drift:
-    ratios = sizes / limits
-    names = np.array(model.columns)
-    used, signal = names[model.scaler.source], ratios.argmax(axis=0)
-    # Spread and relation are read about the training centre, so a plain shift moves them too.
-    signal[(ratios[0] > 1) & (sizes[0] > sizes[1] / 2) & (signal < 3)] = 0
-    # A column that drifts disturbs its neighbours' relations, but trips more signals than they do.
-    order = np.argsort(-(np.log1p(ratios) * (ratios > 1)).sum(axis=0), kind="stable")
-    columns = [
-        ColumnDrift(
-            str(used[at]),
-            COLUMN_SIGNALS[signal[at]],
-            float(sizes[signal[at], at]),
-            float(limits[signal[at], at]),
-        )
-        for at in order[: np.count_nonzero(ratios.max(axis=0) > 1)]
-    ]
-    column_ratios = model.scaler.by_column(ratios.max(axis=0), np.maximum)
-    if len(moved):
-        # One stray row is a row alarm. A constant has drifted when many rows leave it.
-        limit = max(signals[0].limit, _MISSING_MATTERS)
-        signals.append(_signal("constant moved", moved.max(), limit))
-        column_ratios[model.monitor.constant_columns] = moved / limit
-        columns[:0] = [
-            ColumnDrift(
-                str(names[model.monitor.constant_columns[at]]),
-                "constant moved",
-                float(moved[at]),
-                limit,
-            )
-            for at in np.argsort(-moved)[: np.count_nonzero(moved > limit)]
-        ]
-    drifted = any(signal.drifted for signal in signals)
-    return Drift(drifted, tuple(signals), tuple(columns), column_ratios)

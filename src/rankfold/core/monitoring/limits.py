@@ -5,13 +5,27 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtri, ndtri
 
-from rankfold.core.model.cells import Array, Matrix, locate, row_blocks, stored
+from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, locate, row_blocks, stored
 from rankfold.core.model.monitor import Limits
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.sampling import spread_positions
 
 _FIRST_BAND = 3.0
-_LEAST_TAIL_ROWS = 10
+"""In tails: five standard deviations of a normal column, which none of its cells reaches."""
+_NORMAL_TAIL = 1.6
+"""No column's tail is fewer z-scores than this."""
+_LEAST_SPIKED_ROWS = 3
+"""Fewer spiked rows are accidents, and say nothing of what a source will do next."""
+_SPIKE_ROOM = 1.5
+"""The same error, such as a code for "no reading", is somewhat smaller in some other column."""
+_LEAST_TAIL_ROWS, _TAIL_IN_RATES = 10, 3
+"""A tail is fitted to so many rows at least, and to this many times those past the limit."""
+_COMMON = 0.1
+"""A rate above this lies in the body of a distribution, where a plain quantile is steady."""
+_LONGEST_REACH = 50
+"""A logarithm: keeps a limit finite, however heavy the tail of a handful of rows looks."""
+_LEAST_POWER = 1e-3
+"""Jackson and Mudholkar's power would turn negative on very uneven eigenvalues."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +36,7 @@ class HeldOut:
     q: Array
     distance: Array
     spiked: float
-    """The share of rows that held a spike."""
+    """The share of rows with an alarm for spikes or gross errors, which are not among these."""
 
     def mixed(self, other: "HeldOut", other_share: float) -> "HeldOut":
         """As many rows of each as their shares allow."""
@@ -46,15 +60,27 @@ def spike_limit(values: Matrix, scaler: Scaler) -> float:
     it. The first band that does not is the gap before the spikes.
     """
     far = []
-    for rows in row_blocks(values, 100_000):
+    for rows in row_blocks(values, CACHE_CELLS):
         z = scaler.z_scores(values[rows])
-        unusual = scaler.beyond(z, _FIRST_BAND * 1.6)
+        unusual = scaler.beyond(z, _FIRST_BAND * _NORMAL_TAIL)
         far.append(scaler.in_tails(stored(z)[unusual], locate(z, unusual)[1]))
     sizes = np.concatenate(far)
     edge = _FIRST_BAND
     while np.count_nonzero(sizes > edge) > 2 * np.count_nonzero(sizes > 2 * edge):
         edge *= 2
     return 2 * edge
+
+
+def familiar_spike(smallest: Array, rate: float) -> float:
+    """The size from which spikes raise no alarm, given each training row's smallest spike.
+
+    A rare spike is news. Those of a source that keeps making them would swamp the stated rate.
+    """
+    sizes = np.sort(smallest[(smallest > 0) & np.isfinite(smallest)])
+    if len(sizes) < max(_LEAST_SPIKED_ROWS, rate / 2 * len(smallest)):
+        return np.inf
+    # The few smallest may be the end of a tail, and not the source's errors.
+    return float(sizes[max(_LEAST_SPIKED_ROWS - 1, int(rate / 4 * len(smallest)))] / _SPIKE_ROOM)
 
 
 def held_out_limits(
@@ -82,10 +108,10 @@ def upper_quantile(values: Array, rate: float) -> float:
     A power law is fitted to the largest values, which is steadier than the one that happens to
     stand at that rank, and reaches past the largest where rows are few.
     """
-    count = min(max(round(3 * rate * len(values)), _LEAST_TAIL_ROWS), len(values) // 2)
+    count = min(max(round(_TAIL_IN_RATES * rate * len(values)), _LEAST_TAIL_ROWS), len(values) // 2)
     if count < 1:
         return float(np.finfo(np.float32).max)  # too few rows to call anything abnormal
-    if rate > 0.1:
+    if rate > _COMMON:
         return float(np.quantile(values, 1 - rate))
     start, *tail = np.sort(values)[-count - 1 :]
     if start <= 0:
@@ -93,7 +119,7 @@ def upper_quantile(values: Array, rate: float) -> float:
     heaviness = np.log(np.array(tail) / start).mean()
     # The predictive form, which allows for the error in `heaviness`.
     reach = heaviness * count * (((count + 1) / ((len(values) + 1) * rate)) ** (1 / count) - 1)
-    return float(start * np.exp(min(reach, 50)))
+    return float(start * np.exp(min(reach, _LONGEST_REACH)))
 
 
 def t2_inflation(rows: float, k: int) -> float:
@@ -112,8 +138,7 @@ def q_limit(discarded: Array, rate: float) -> float:
         return 0.0
     size = discarded.max()
     first, second, third = (np.sum((discarded / size) ** power) for power in (1, 2, 3))
-    # Their power turns negative on very uneven eigenvalues, where the formula is not meant to hold.
-    power = max(1 - 2 * first * third / (3 * second**2), 1e-3)
+    power = max(1 - 2 * first * third / (3 * second**2), _LEAST_POWER)
     normal = ndtri(1 - rate) * np.sqrt(2 * second) * power / first
     return float(
         size * first * (normal + 1 + second * power * (power - 1) / first**2) ** (1 / power)

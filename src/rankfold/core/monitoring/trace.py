@@ -11,11 +11,13 @@ import numpy as np
 
 from rankfold.core.model.cells import Array
 from rankfold.core.model.model import Model
-from rankfold.core.model.monitor import Diagnosis, Limits
+from rankfold.core.model.monitor import Diagnosis
 from rankfold.core.stats.chunks import Chunk
 
 SPANS = 2_000
+"""About one for each pixel of a chart."""
 WORST_ROWS = 20
+"""As many as a page lists."""
 STATISTICS = ("t2", "q", "distance")
 
 
@@ -28,8 +30,9 @@ class TracedRows:
     """(rows, 3), in the order of `STATISTICS`."""
     alarm: Array
     severity: Array
-    """The larger of T2 and the residual, each as a multiple of its limit."""
+    raised_by: Array
     causes: Array
+    signs: Array
     cells: Array
     """The values in the columns that `causes` names."""
 
@@ -55,7 +58,7 @@ class Trace:
 
     @classmethod
     def of(cls, model: Model, chunk: Chunk, scored: Diagnosis, batch_rows: int) -> Self:
-        observed = np.flatnonzero(~np.isnan(scored.t2) | scored.alarm)
+        observed = np.flatnonzero(scored.judged)
         statistics = np.column_stack([getattr(scored, name)[observed] for name in STATISTICS])
         statistics = np.nan_to_num(statistics, copy=False)
         positions, alarm, causes = chunk.start + observed, scored.alarm[observed], scored.causes
@@ -68,13 +71,15 @@ class Trace:
             positions,
             statistics,
             alarm,
-            _severity(scored, model.monitor.limits)[observed],
+            scored.severity[observed],
+            scored.raised_by[observed],
             causes,
+            scored.signs[observed],
             cells,
         )
 
         spans, count = _spans(positions, batch_rows), min(batch_rows, SPANS)
-        logs = np.log(np.maximum(statistics, 1e-30))
+        logs = np.log(np.maximum(statistics, np.finfo(np.float32).tiny))
         return cls(
             batch_rows,
             _thinned(rows, batch_rows),
@@ -118,14 +123,6 @@ class Trace:
         return result
 
 
-def _severity(scored: Diagnosis, limits: Limits) -> Array:
-    by_q = np.isinf(limits.distance)
-    residual, limit = (scored.q, limits.q) if by_q else (scored.distance, limits.distance)
-    with np.errstate(divide="ignore", invalid="ignore"):  # Q's limit is 0 where k is the rank
-        ratios: Array = np.nan_to_num(np.fmax(scored.t2 / limits.t2, residual / limit))
-    return ratios
-
-
 def _spans(positions: Array, batch_rows: int) -> Array:
     spans: Array = positions * min(batch_rows, SPANS) // batch_rows
     return spans
@@ -133,7 +130,7 @@ def _spans(positions: Array, batch_rows: int) -> Array:
 
 def _thinned(rows: TracedRows, batch_rows: int) -> TracedRows:
     spans = _spans(rows.positions, batch_rows)
-    peaks = [_peaks(values, spans) for values in rows.statistics.T]
+    peaks = [_peaks(values, spans) for values in (*rows.statistics.T, rows.severity)]
     return rows[np.unique(np.concatenate([*peaks, _worst(rows)]))]
 
 

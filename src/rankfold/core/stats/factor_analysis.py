@@ -17,7 +17,7 @@ MOST_FACTORS = 128
 NEAR_THE_END = 0.8
 """An answer past this share of the components computed may be an artefact of stopping there."""
 _ROWS_PER_COLUMN = 5
-"""With fewer, a full covariance predicts worse than its clear components do."""
+"""With fewer, a full covariance fills gaps worse than its clear components do."""
 LEAST_NOISE = 1e-4
 """No cell counts as predictable to better than 1% of its column's standard deviation."""
 _LEAST_OUTSIDE = 1e-3
@@ -102,14 +102,21 @@ def factors_of(covariance: Covariance, weights: Array, spectrum: Spectrum, depth
         shares = np.square(vectors)
         noise = (variances - shares @ values) / np.maximum(1 - shares.sum(axis=1), _LEAST_OUTSIDE)
         values = np.maximum(values - noise @ shares, 0)
-    # A column that moves only in other rows than these is unknown here, not constant.
-    noise = np.maximum(noise, np.where(variances < _UNSEEN_MOVES, 1 - variances, LEAST_NOISE))
     deviations = 1 / np.where(weights > 0, weights, 1)
     loadings = vectors * np.sqrt(values) * deviations[:, None]
-    return Factors(covariance.mean, loadings, np.sqrt(noise) * deviations)
+    noise = np.maximum(np.sqrt(np.maximum(noise, 0)) * deviations, least_noise(covariance, weights))
+    return Factors(covariance.mean, loadings, noise)
 
 
-def fresh_row_inflation(rows: float, depth: int, columns: int) -> float:
+def least_noise(covariance: Covariance, weights: Array) -> Array:
+    """A column that moves only in other rows than these is unknown here, not constant."""
+    variances = covariance.variances * weights**2
+    floor = np.where(variances < _UNSEEN_MOVES, 1 - variances, LEAST_NOISE)
+    result: Array = np.sqrt(floor) / np.where(weights > 0, weights, 1)
+    return result
+
+
+def fresh_row_inflation(rows: float, depth: float, columns: int) -> float:
     """How much larger a new row's distance is than it would be under the true distribution."""
-    estimated_axes = 0 if depth == columns else depth
+    estimated_axes = min(depth, columns - depth)  # all of them together are known in advance
     return (rows + 1 + estimated_axes) / max(rows - depth - 2, 1)

@@ -1,0 +1,131 @@
+"""The distribution of normal rows: from all of them, and from those outside each fold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rankfold.core.fit.splits import Folds, Split
+from rankfold.core.model.cells import Array
+from rankfold.core.model.scaler import Scaler
+from rankfold.core.stats.covariance import Covariance
+from rankfold.core.stats.eigen import SMALL, Spectrum, sketch
+from rankfold.core.stats.factor_analysis import (
+    Factors,
+    clear_count,
+    correlation_weights,
+    factors_of,
+    fresh_row_inflation,
+    least_noise,
+)
+
+_PLENTY = 10
+"""From this many rows a column on, shrinkage changes too little to be worth its time."""
+_SHRINKAGES = np.array([0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 1])
+"""Fine near zero, where a little more would drown a nearly exact relation between columns."""
+_FOLDS_TRIED = 2
+"""The likelihood is flat near its best, so two folds find a shrinkage that is good enough."""
+_LEVEL_VARIANCE = 0.1
+"""That of a level in one row of nine."""
+_LEAST_ROWS = 30
+"""Fewer cannot choose a shrinkage, and get the factor model."""
+
+
+@dataclass(frozen=True)
+class NormalModels:
+    whole: Factors
+    by_fold: dict[int, Factors]
+    """Each has never seen its fold."""
+    depth: float
+    """How many directions were estimated, which tells how much further out new rows lie."""
+
+    @classmethod
+    def of(cls, folds: Folds, spectrum: Spectrum, depth: int, seed: int) -> "NormalModels":
+        """`spectrum` and `depth` are as `correlation_spectrum` gives them."""
+        weights = correlation_weights(folds.total)
+        # The depth is one at least even where nothing stands clear, so a lone vector may be noise.
+        hint = spectrum.vectors[:, :depth] if depth > 1 else None
+        by_fold = {
+            split.fold: factors_of(
+                split.training, weights, sketch(split.training, weights, depth, seed, hint), depth
+            )
+            for split in folds.splits()
+        }
+        return cls(factors_of(folds.total, weights, spectrum, depth), by_fold, depth)
+
+    def shrunk(self, folds: Folds, spectrum: Spectrum, seed: int) -> "NormalModels":
+        """The full covariance, drawn towards the factor model as far as held-out rows favour.
+
+        A factor model misses relations between a few columns, and a full covariance of few rows
+        sees some that are not there (Ledoit and Wolf, 2003; Hoffbeck and Landgrebe, 1996).
+        """
+        total = folds.total
+        weights = correlation_weights(total)
+        columns = len(weights)
+        if not (1 < columns <= SMALL and _LEAST_ROWS <= total.rows < _PLENTY * columns):
+            return self
+        targets, splits = self, list(folds.splits())
+        if self.depth == columns:
+            targets = self.of(folds, spectrum, clear_count(spectrum, weights, total.rows), seed)
+        tried = [
+            _likelihoods(split, targets.by_fold[split.fold], weights)
+            for split in splits[:_FOLDS_TRIED]
+        ]
+        if not tried:
+            return self
+        likelihoods, depths = np.mean(tried, axis=0)
+        best = likelihoods.argmax()
+        if (share := _SHRINKAGES[best]) == 1:
+            return targets
+        by_fold = {
+            split.fold: _mixed(split.training, targets.by_fold[split.fold], weights, share)
+            for split in splits
+        }
+        whole = _mixed(total, targets.whole, weights, share)
+        return NormalModels(whole, by_fold, max(depths[best], targets.depth))
+
+    def changed(self, change: Callable[[Factors], Factors]) -> "NormalModels":
+        by_fold = {fold: change(each) for fold, each in self.by_fold.items()}
+        return NormalModels(change(self.whole), by_fold, self.depth)
+
+    def allowing(self, noise: Array) -> "NormalModels":
+        """With this much more noise in each column."""
+        if not noise.any():
+            return self
+        return self.changed(lambda each: replace(each, noise=np.hypot(each.noise, noise)))
+
+    def inflation(self, rows: float) -> float:
+        return fresh_row_inflation(rows, self.depth, len(self.whole.mean))
+
+
+def rare_level_noise(scaler: Scaler) -> Array:
+    """Per z-score. A level of share p adds 1 / p to a row's distance, so rare ones would raise
+    alarms all day, or set a limit that hides all else. With this noise none adds more than ten.
+    """
+    return np.where(np.arange(len(scaler.source)) < scaler.numbers, 0, np.sqrt(_LEVEL_VARIANCE))
+
+
+def _matrix(covariance: Covariance) -> Array:
+    return covariance.times(np.eye(len(covariance.mean)))
+
+
+def _likelihoods(split: Split, target: Factors, weights: Array) -> Array:
+    """(2, shrinkages): of the held-out rows, and the effective number of directions estimated."""
+    training, held_out = split.training, split.held_out
+    prior = target.loadings @ target.loadings.T + np.diag(target.noise**2)
+    whitening = np.linalg.inv(np.linalg.cholesky(prior))
+    sample = _matrix(training) + np.diag(least_noise(training, weights) ** 2)
+    values, vectors = np.linalg.eigh(whitening @ sample @ whitening.T)
+    axes = whitening.T @ vectors
+    found = np.einsum("ij,ij->j", axes, held_out.times(axes))
+    found += ((held_out.mean - training.mean) @ axes) ** 2
+    own = np.outer(1 - _SHRINKAGES, np.maximum(values, 0))
+    expected = own + _SHRINKAGES[:, None]
+    return np.stack([-(np.log(expected) + found / expected), own / expected]).sum(axis=2)
+
+
+def _mixed(covariance: Covariance, target: Factors, weights: Array, share: float) -> Factors:
+    shared = (1 - share) * _matrix(covariance) + share * target.loadings @ target.loadings.T
+    noise = (1 - share) * least_noise(covariance, weights) ** 2 + share * target.noise**2
+    # Half of the noise makes the matrix safe to factorize.
+    return Factors(target.mean, np.linalg.cholesky(shared + np.diag(noise / 2)), np.sqrt(noise / 2))

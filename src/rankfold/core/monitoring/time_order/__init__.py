@@ -1,0 +1,1 @@
+"""Alarms that use the rows before."""

@@ -1,0 +1,1 @@
+"""From a dataset and its settings to what `core/monitoring` takes, and back to columns."""
