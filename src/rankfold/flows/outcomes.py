@@ -7,6 +7,7 @@ from typing import Self
 from rankfold.registry.versions import Version
 from rankfold.report import ScoringFacts, TrainingFacts
 from rankfold.report.summary import by_reason, kept_share
+from rankfold.tables.monitoring.scoring import Finding, numbered
 from rankfold.tasks.pages import Published
 from rankfold.validation import Checked
 from rankfold.wording import counted, listed
@@ -30,6 +31,9 @@ class Trained:
     target_score: float | None
     """Held out, of a linear model on the features."""
     target_score_all_columns: float | None
+    time_order: bool
+    periods: tuple[str, ...]
+    """A sentence for each that was set aside."""
     run_id: str
     report: str
     summary: str
@@ -57,6 +61,8 @@ class Trained:
             if target and k < len(target.supervised)
             else None,
             target_score_all_columns=target.all_columns if target else None,
+            time_order=bool(fit.model.monitor.dynamics),
+            periods=_told(fit.periods, checked),
             run_id=published.run_id,
             report=str(published.page),
             summary=f"{published.summary.text()}\nReport: {published.page}",
@@ -71,7 +77,13 @@ class ScoredBatch:
     rows: int
     quarantined: int
     alarms: int
+    events: int
+    new_events: tuple[str, ...]
+    """A sentence for each that begins in this batch."""
+    bad_readings: tuple[str, ...]
+    changes: tuple[str, ...]
     drift: bool
+    verdict: str
     drifted_columns: tuple[str, ...]
     dead_sensors: tuple[str, ...]
     output: str
@@ -88,6 +100,7 @@ class ScoredBatch:
         output: str,
         delivered: str,
     ) -> Self:
+        found = facts.findings
         lines = [published.summary.text(), f"Output: {delivered}", f"Report: {published.page}"]
         return cls(
             model=facts.name,
@@ -96,7 +109,12 @@ class ScoredBatch:
             rows=checked.dataset.rows,
             quarantined=checked.result.quarantined,
             alarms=facts.trace.alarms,
+            events=len(found.events),
+            new_events=_told([each for each in found.events if not each.continues], checked),
+            bad_readings=_told(found.bad_readings, checked),
+            changes=_told(found.changes, checked),
             drift=bool(facts.drift.drifted),
+            verdict=facts.drift.verdict,
             drifted_columns=tuple(entry.column for entry in facts.drift.columns),
             dead_sensors=checked.result.dead_sensors,
             output=output,
@@ -136,6 +154,10 @@ class Validated:
             validation=result.to_dict(),
             summary="\n".join(filter(None, lines)),
         )
+
+
+def _told(findings: Sequence[Finding], checked: Checked) -> tuple[str, ...]:
+    return tuple(str(numbered(each, checked.dataset, first=0)) for each in findings)
 
 
 def _roles(features: Sequence[str], reasons: Mapping[str, str]) -> Iterator[str]:

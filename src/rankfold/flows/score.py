@@ -30,15 +30,15 @@ def score(
         staged(output, settings.scoring.table, run.scratch) as result,
         read(data, settings, run.scratch, contract) as table,
     ):
-        checked = validate(table, settings, contract, run)
-        trace = transform_and_write(checked.dataset, stored, result.path)
-        drift = assess_drift(checked.dataset, stored, trace)
+        checked = validate(table, settings, contract, run, bool(stored.model.monitor.dynamics))
+        watched = transform_and_write(checked.dataset, stored, settings, result.path, run)
+        drift = assess_drift(checked.dataset, stored, watched)
 
         run.log(tags={"output": str(output), **(tags or {})})
         log_scoring(
-            run, settings, checked.dataset, stored.version, trace.alarms, drift, batch, result.path
+            run, settings, checked.dataset, stored.version, watched, drift, batch, result.path
         )
-        facts, published = report_scoring(run, checked, stored, trace, drift, batch)
+        facts, published = report_scoring(run, checked, stored, watched, drift, batch)
         label = BatchLabel(stored.version.name, batch, bool(chosen), table.fingerprint)
         delivered = deliver(run, result, label)
     if drift.drifted:

@@ -39,8 +39,8 @@ def train(
         checked = validate(table, settings, run=run)
 
         options = fit_options(settings)
-        statistics = summarize(checked.dataset, options, settings)
-        fit = fit_model(statistics, choose_k(statistics, options), options)
+        statistics, history = summarize(checked.dataset, options, settings)
+        fit = fit_model(statistics, choose_k(statistics, options), options, history)
         sample = statistics.sample
         fit = align(fit, sample, settings)
         stability = resample(fit, sample)

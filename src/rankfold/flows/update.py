@@ -40,7 +40,7 @@ def _update(data: Source, settings: Settings) -> outcomes.Trained:
     ):
         checked, held = only_new_rows(validate(table, settings, contract, run), base)
 
-        fit = add_rows(fit, checked.dataset, settings.forget)
+        fit = add_rows(fit, checked.dataset, settings)
         sample = draw_sample(checked.dataset)
         fit = align(fit, sample, settings)
 

@@ -23,5 +23,6 @@ def validate(data: Source, settings: Settings, as_batch: bool | None = None) -> 
         as_batch = find(settings.reference) is not None
     stored, contract = load_version(settings.reference) if as_batch else (None, None)
     with claimed() as claim, reading.read(data, settings, claim.scratch, contract) as table:
-        checked = reading.validate(table, settings, contract)
+        in_time_order = bool(stored and stored.model.monitor.dynamics)
+        checked = reading.validate(table, settings, contract, in_time_order=in_time_order)
         return outcomes.Validated.of(checked, stored.version if stored else None)

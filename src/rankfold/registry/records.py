@@ -18,6 +18,7 @@ from rankfold.registry.features import log_features
 from rankfold.registry.runs import Run, RunRecord, finished_runs, search_key
 from rankfold.registry.versions import Version, versions
 from rankfold.tables import Dataset, write_table
+from rankfold.tables.monitoring.scoring import Watched, numbered
 
 _CURVE_POINTS = 200
 """Each point is a row in MLflow's database. The whole curves are in `tables/`."""
@@ -140,6 +141,8 @@ def log_training(
             },
         )
     run.log_json("settings.json", settings.model_dump(mode="json"))
+    if fit.periods:
+        run.log_json("periods.json", [asdict(numbered(each, dataset)) for each in fit.periods])
     with run.artifacts("tables") as folder:
         for name, columns in _tables(fit, stability):
             write_table(columns, folder / f"{name}.csv")
@@ -150,12 +153,14 @@ def log_scoring(
     settings: Settings,
     dataset: Dataset,
     version: Version,
-    alarms: int,
+    watched: Watched,
     drift: Drift,
     batch: str,
     scored: Path,
 ) -> None:
+    alarms, findings = watched.trace.alarms, watched.findings
     metrics = {"rows": dataset.rows, "alarms": alarms, "drift": float(drift.drifted)}
+    metrics |= {"events": len(findings.events), "peak": watched.peak}
     for signal in drift.signals:
         key = re.sub(r"\W+", "_", signal.name)
         metrics |= {key: signal.value, f"{key}_limit": signal.limit}
@@ -170,7 +175,11 @@ def log_scoring(
     )
     run.log_json("settings.json", settings.model_dump(mode="json"))
     signals, columns = list(map(asdict, drift.signals)), list(map(asdict, drift.columns))
-    run.log_json("drift.json", {"drifted": drift.drifted, "signals": signals, "columns": columns})
+    verdict = {"drifted": drift.drifted, "verdict": drift.verdict}
+    run.log_json("drift.json", verdict | {"signals": signals, "columns": columns})
+    for name in ("events", "bad_readings", "changes"):
+        if found := getattr(findings, name):
+            run.log_json(f"{name}.json", [asdict(numbered(each, dataset)) for each in found])
     if settings.scoring.log_features:
         log_features(run, scored)
 

@@ -12,6 +12,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
+from ..core.model.inputs.schema import DEAD_IN_TIME_ORDER
 from ..core.model.io import MODEL
 from ..core.model.model import Model
 
@@ -60,18 +61,12 @@ class ServedModel:
 
     def _predict(self, table: pd.DataFrame, diagnose: bool) -> pd.DataFrame:
         model = self._model
-        values = model.inputs.values_of(table, model.used)
+        dead_share = DEAD_IN_TIME_ORDER if model.monitor.dynamics else 0
+        values = model.inputs.values_of(table, model.used, dead_share)
         features = pd.DataFrame(model.transform(values), table.index, self._features, copy=False)
         if not diagnose:
             return features
-        scored = model.monitor.diagnose(values)
-        return features.assign(
-            t2=scored.t2,
-            q=scored.q,
-            distance=scored.distance,
-            alarm=scored.alarm,
-            top_columns=model.monitor.name_causes(scored.causes),
-        )
+        return features.assign(**model.monitor.columns_of(model.monitor.diagnose(values)))
 
 
 def _column(values: Any) -> Any:

@@ -7,7 +7,6 @@ from prefect.artifacts import create_markdown_artifact
 
 from rankfold import report
 from rankfold.core.monitoring.drift import Drift
-from rankfold.core.monitoring.trace import Trace
 from rankfold.core.stability.bootstrap import Stability
 from rankfold.core.stability.promotion import Decision
 from rankfold.core.stats.sampling import Sample
@@ -16,6 +15,7 @@ from rankfold.registry.packaging import Stored
 from rankfold.registry.records import BatchRecord
 from rankfold.registry.runs import REPORT, Run, download, finished_runs
 from rankfold.registry.versions import Version
+from rankfold.tables.monitoring.scoring import Watched
 from rankfold.tasks.step import step
 from rankfold.validation import Checked
 
@@ -52,7 +52,7 @@ def report_training(
 
 @step
 def report_scoring(
-    run: Run, checked: Checked, stored: Stored, trace: Trace, drift: Drift, batch: str
+    run: Run, checked: Checked, stored: Stored, watched: Watched, drift: Drift, batch: str
 ) -> tuple[report.ScoringFacts, Published]:
     version = stored.version
     facts = report.ScoringFacts(
@@ -61,10 +61,11 @@ def report_scoring(
         checked,
         batch,
         stored.model,
-        trace,
+        watched.trace,
         drift,
         stored.baseline.false_alarm_rate,
         [BatchRecord.of(each) for each in finished_runs(version.name, _PAST_BATCHES, kind="score")],
+        watched.findings,
     )
     with run.artifacts() as folder:
         report.write_scoring(facts, folder / REPORT)
