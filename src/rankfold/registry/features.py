@@ -64,4 +64,7 @@ def _read(file: Path) -> Any:
         table = pd.read_csv(file, sep="\t" if ".tsv" in suffixes else ",", **as_text)
     numbers = table.filter(regex=r"^(pc\d+|t2|q|distance)$").columns
     table = table.astype({**dict.fromkeys(numbers, float), "model_version": int})
-    return table.assign(alarm=table["alarm"].str.lower() == "true")
+    alarm, is_judged = table["alarm"].str.lower() == "true", table["alarm"].notna()
+    return table.assign(
+        alarm=alarm if is_judged.all() else alarm.astype("boolean").where(is_judged)
+    )
