@@ -13,6 +13,7 @@ from websockets.sync.client import connect
 from rankfold import engines
 from rankfold.errors import RankfoldError
 from rankfold.flows.recovery import project_tag
+from rankfold.registry.store import client
 from rankfold.runtime.guard import is_local
 from support import factor_table, prefect_records, saved, stand_in, wait_for
 
@@ -108,10 +109,13 @@ def test_pruning_deletes_only_this_projects_runs_from_a_shared_server(rankfold, 
 
     with connected(prefect_api):
         theirs = flow(lambda: None)(return_state=True).state_details.flow_run_id
-    rankfold("validate", saved(factor_table(), "table.csv"))
+    run_id = rankfold("train", saved(factor_table(), "table.csv"), "--json").json["run_id"]
+    ours = {"flow_run_id": {"any_": [client().get_run(run_id).data.tags["prefect_flow_run"]]}}
+    assert prefect_records(prefect_api, "artifacts", artifacts=ours)
     between = datetime.now(UTC)
     rankfold("validate", "table.csv")
     assert [prune_flow_runs(between), prune_flow_runs(between)] == [1, 0]
+    assert not prefect_records(prefect_api, "artifacts", artifacts=ours)
     assert prune_flow_runs(datetime.now(UTC)) == 1
     assert prefect_records(prefect_api, "flow_runs", flow_runs={"id": {"any_": [str(theirs)]}})
 

@@ -88,8 +88,16 @@ def _delete(chosen: filters.FlowRunFilter) -> int:
     count = 0
     with get_client(sync_client=True) as client:
         while page := client.read_flow_runs(flow_run_filter=chosen):
-            for record in page:
+            # Tasks and logs go with their run, and events after a week. A summary would stay.
+            ids = filters.ArtifactFilterFlowRunId(any_=[record.id for record in page])
+            summaries = client.read_artifacts(
+                artifact_filter=filters.ArtifactFilter(flow_run_id=ids)
+            )
+            for summary in summaries:
                 with suppress(ObjectNotFound):  # someone else was quicker
+                    client.delete_artifact(summary.id)
+            for record in page:
+                with suppress(ObjectNotFound):
                     client.delete_flow_run(record.id)
             count += len(page)
     return count
