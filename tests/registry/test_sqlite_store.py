@@ -13,8 +13,8 @@ from mlflow.store.db.utils import _get_alembic_config
 from mlflow.store.tracking.dbmodels.initial_models import Base as FirstTables
 
 from rankfold.errors import RankfoldError
-from rankfold.registry.sqlite_store import drop_details
 from rankfold.registry.store import client
+from rankfold.registry.store.sqlite import drop_details
 
 
 def test_no_path_into_the_original_is_left_in_a_copy(project, monkeypatch):

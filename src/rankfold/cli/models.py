@@ -66,10 +66,10 @@ def rollback(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    from rankfold.registry import exporting
+    from rankfold.registry import packaging
 
     version = versions.resolve(_reference(arguments.settings))
-    exporting.export(version, Path(arguments.to), arguments.signature)
+    packaging.export(version, Path(arguments.to), arguments.signature)
     tell(f"Exported {version}. Load it with mlflow.pyfunc.load_model({arguments.to!r}).")
 
 

@@ -24,8 +24,10 @@ from typing import Any
 
 import mlflow.pyfunc
 import numpy as np
+from mlflow.models import Model as Manifest
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+from mlflow.types.schema import AnyType
 
 from rankfold.core import storage
 from rankfold.core.model.cells import Array
@@ -43,6 +45,7 @@ from rankfold.registry.versions import Version, download_files
 
 MODEL_PATH = "model"
 _DATA = "rankfold"
+_EXPORT_NOTE = "exported.txt"
 _REQUIREMENTS = ["mlflow", "numpy", "pandas", "scipy"]
 _PARAMETERS = ParamSchema([ParamSpec("diagnose", "boolean", False)])
 _LISTED_NAMES = 2000
@@ -122,6 +125,33 @@ def load_fit(stored: Stored) -> Fit:
         reader = _reader(stored.version)
         fit: Fit = reader.read_fit(folder / "fit.npz", stored.model, stored.baseline)
         return fit
+
+
+def export(version: Version, folder: Path, signature: bool = False) -> None:
+    """As a folder that any MLflow loads by its path. Only an earlier export is replaced."""
+    target = folder.resolve()
+    if target.is_file() or (
+        target.exists() and any(target.iterdir()) and not (target / _EXPORT_NOTE).exists()
+    ):
+        raise ConfigError(f"{folder} exists and is not an exported model. Name a new folder.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".rankfold-", dir=target.parent) as scratch:
+        new = download_files(version, MODEL_PATH, Path(scratch))
+        (new / _EXPORT_NOTE).write_text(f"{version}\n", "utf-8")
+        if signature:
+            _declare_inputs(new / "MLmodel", version)
+        if target.exists():
+            target.rename(Path(scratch, "earlier"))
+        new.rename(target)
+
+
+def _declare_inputs(file: Path, version: Version) -> None:
+    """Of any type, since MLflow's `double` refuses integers and its `long` refuses gaps."""
+    manifest = Manifest.load(file)
+    columns = dict.fromkeys(load_model(version).inputs.sources)
+    anything = AnyType()  # type: ignore[no-untyped-call]
+    manifest.signature.inputs = Schema([ColSpec(anything, name) for name in columns])
+    manifest.save(file)
 
 
 def _reader(version: Version) -> Any:

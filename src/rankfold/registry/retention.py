@@ -9,8 +9,8 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from rankfold.registry import runs, versions
 from rankfold.registry.runs import RunRecord
-from rankfold.registry.sqlite_store import drop_details
 from rankfold.registry.store import client, exclusively, local_database, store_errors, tracking_uri
+from rankfold.registry.store.sqlite import drop_details
 
 _KEPT_METRICS = ("rows", "alarms", "events", "peak", "drift")
 """What the history of batches is drawn from."""

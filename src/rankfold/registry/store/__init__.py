@@ -16,7 +16,7 @@ from mlflow.exceptions import MlflowException
 
 from rankfold.errors import RankfoldError
 from rankfold.privacy import redact
-from rankfold.registry.sqlite_store import SCHEME, prepare
+from rankfold.registry.store.sqlite import SCHEME, prepare
 from rankfold.workspace import if_free, lock
 
 _LONGEST_CAUSE = 400
