@@ -1,11 +1,14 @@
 """The facts of a run, made without Prefect, MLflow or Great Expectations."""
 
 from functools import reduce
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
 from rankfold.config.input import InputSettings
+from rankfold.config.settings import Settings
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.fit.target import Target
 from rankfold.core.monitoring.drift import assess
@@ -14,9 +17,11 @@ from rankfold.core.stability.bootstrap import bootstrap
 from rankfold.core.stability.promotion import Decision
 from rankfold.core.stats.chunks import Chunk
 from rankfold.core.stats.sampling import draw
-from rankfold.core.training import choose_k, fit_model, summarize
+from rankfold.core.training import choose_k, fit_model, summarize_history
 from rankfold.report import ScoringFacts, TrainingFacts
 from rankfold.tables import open_table
+from rankfold.tables.monitoring.order import plan_of
+from rankfold.tables.monitoring.scoring import score_and_write
 from rankfold.tables.sources.frames import Frame
 from rankfold.validation import Checked, Result
 
@@ -44,8 +49,10 @@ def training_of(values, names=None, carried=None, settings=None, target=None, **
     checked = checked_of(values, names, carried, reserved=reserved, **settings or {})
     dataset, options = checked.dataset, FitOptions(**options)
     label = target and Target(target, dataset.target(target), dataset.layout.classes)
-    statistics = summarize(dataset.numbers, dataset.inputs, options, target=label)
-    fit = fit_model(statistics, choose_k(statistics, options), options)
+    plan = plan_of(dataset, Settings())
+    table, inputs = dataset.numbers, dataset.inputs
+    statistics, history = summarize_history(table, inputs, options, None, label, plan)
+    fit = fit_model(statistics, choose_k(statistics, options), options, history)
     stability = None if target else bootstrap(fit, statistics.sample)
     decision = Decision(True, "it is the first")
     return TrainingFacts("plant", 1, checked, fit, statistics.sample, stability, decision)
@@ -61,9 +68,12 @@ def trace_of(model, values, chunk_rows=50_000):
 
 
 def scoring_of(training, values, carried=None):
-    fit = training.fit
+    model, baseline = training.fit.model, training.fit.calibration.baseline
     checked = checked_of(values, None, carried, training.checked.dataset.layout)
-    table = checked.dataset.numbers
-    trace = trace_of(fit.model, table.resident)
-    drift = assess(fit.model, fit.calibration.baseline, draw(table), trace.alarms)
-    return ScoringFacts("plant", 1, checked, "monday", fit.model, trace, drift, 0.01)
+    with TemporaryDirectory() as folder:
+        output = Path(folder, "scored.parquet")
+        watched = score_and_write(checked.dataset, model, 1, Settings(), output, lambda _: ())
+    trace, findings, in_order = watched.trace, watched.findings, bool(watched.timeline)
+    drift = assess(model, baseline, draw(checked.dataset.numbers), trace.alarms)
+    facts = "monday", model, trace, drift, baseline.false_alarm_rate, (), findings, in_order
+    return ScoringFacts("plant", 1, checked, *facts)

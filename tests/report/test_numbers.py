@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rankfold.core.model.monitor import Setup
 from rankfold.report import carried, listings, write_training
 from rankfold.report.columns import normal_bands, spectrum_of, strongest
 from rankfold.report.course import Course
@@ -22,7 +23,7 @@ def colourings(**columns):
 
 
 def course(cells):
-    return Course.of(table_with({"when": cells}), ROWS)
+    return Course.of(table_with({"when": cells}), Setup(), ROWS)
 
 
 def spectra(rows=80, columns=60):
@@ -174,8 +175,13 @@ def test_time_is_the_axis_where_it_is_in_order_and_its_zone_is_named():
     assert course([*times[:9].astype(str), None, *times[10:].astype(str)]).axis["type"] == "date"
     assert course(times[np.random.default_rng(0).permutation(60)]).at([25]) == [26]
     assert course(np.roll(times, 5)).at([25]) == [26]
+    assert course(times.strftime("%d/%m/%Y %H:%M").tolist()).at([25]) == ["2024-03-02T01:00:00"]
+    assert course(1_700_000_000 + ROWS).at([25]) == [26]
     zoned = course(times.tz_localize("Asia/Seoul"))
-    assert (zoned.at([9]), zoned.axis["title"]["text"]) == (["2024-03-01T00:00:00"], "time (UTC)")
+    assert (zoned.at([9]), zoned.axis["title"]["text"]) == (
+        ["2024-03-01T09:00:00"],
+        "time (Asia/Seoul)",
+    )
 
 
 def test_labels_follow_the_order_of_the_rows_asked_for():

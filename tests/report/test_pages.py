@@ -1,5 +1,6 @@
 """The pages in a real browser, on a desktop and on a phone."""
 
+import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,7 +12,6 @@ from playwright.sync_api import expect
 from scipy.io import mmwrite
 from scipy.sparse import random_array
 
-from rankfold.core.monitoring.findings import Event, Findings
 from rankfold.core.stability.promotion import Decision
 from rankfold.registry.records import BatchRecord
 from rankfold.report import (
@@ -120,8 +120,7 @@ def faulty(mixed):
         BatchRecord(name, MONDAY - timedelta(day), 1, 100, day, day == 2)
         for day, name in enumerate(AWKWARD)
     ]
-    event = Event(60, 119, 70, 60, 60, 12.0, "distance", ("<b>x</b>",), ("high",))
-    return replace(scoring_of(mixed, table), history=history, findings=Findings((event,)))
+    return replace(scoring_of(mixed, table), history=history)
 
 
 def test_a_mixed_tables_page_answers_and_keeps_names_as_text(show, mixed):
@@ -202,8 +201,8 @@ def test_the_stored_page_borrows_the_script_and_a_swipe_scrolls_it(visit, faulty
 
 def test_a_timeline_shows_events_drift_and_changes_of_version(show, faulty):
     event = vars(faulty.findings.events[0]) | {
-        "start": "2026-01-05T08:00",
-        "end": "2026-01-05T09:00",
+        "start": "2026-01-05 08:00",
+        "end": "2026-01-05 09:00",
     }
     batches = [
         BatchRecord(
@@ -232,6 +231,30 @@ def test_a_spike_in_a_long_batch_is_drawn_at_its_time(show):
     assert highest["hovertext"][at].startswith("row 123,457")
 
 
+def test_a_plant_fault_is_told_with_its_start_and_its_cause(show, shared_data):
+    def run(fault, day):
+        table = pd.DataFrame(np.loadtxt(shared_data / f"tennessee_eastman/d{fault:02}_te.dat"))
+        times = pd.date_range(day, periods=len(table), freq="3min", tz="Europe/Berlin")
+        return table.add_prefix("tag ").assign(time=times)
+
+    history = run(0, "2026-03-01")
+    history.iloc[400:450, :-1] = run(1, "2026-03-01").iloc[300:350, :-1].to_numpy()
+    training = training_of(history)
+    page = show(write_training, training, PHONE)
+    expect(page.locator("#periods")).to_contain_text(re.compile(r"2026-03-01 (19|20):.*upset"))
+    assert max(drawn(page, "The history", "data[0].y")[400:450]) > 2
+    assert find(page, "tag 50")[:2] == ["tag 50", "used"]
+
+    # After eight hours the cooling water warms, and its valve, the 51st column, opens.
+    page = show(write_scoring, scoring_of(training, run(4, "2026-03-05")))
+    event = page.locator("#event-list tr", has_text="2026-03-05 08:00:00+01:00")
+    expect(event).to_contain_text("tag 50 high")
+    expect(page.locator("aside li").first).to_contain_text("2026-03-05 08:00")
+    assert drawn(page, "tag 50", "data[1].x[160]") == "2026-03-05T08:00:00"
+    event.get_by_role("button").click()
+    assert drawn(page, "tag 50", "layout.xaxis.range") == drawn(page, "Q", "layout.xaxis.range")
+
+
 def test_secom_tells_of_any_sensor(show, shared_data):
     path = shared_data / "uci-secom.csv.zip"
     training = training_of(path, settings={"keep": ["Pass/Fail"]})
@@ -258,6 +281,7 @@ def test_air_quality_names_its_gaps(show, shared_data):
     training = training_of(shared_data / "AirQualityUCI.csv", settings={"missing_values": ["-200"]})
     page = show(write_training, training)
     assert find(page, "nmhc(gt)")[4] == "8,443"
+    assert drawn(page, "The history", "data[0].x[0]").startswith("2004-03-1")
     choose_axes(page, training, 3, 2)
 
 

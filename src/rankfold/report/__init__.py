@@ -4,7 +4,6 @@
 the numbers and the words.
 """
 
-from rankfold.core.monitoring.trace import Trace
 from rankfold.report.facts import ScoringFacts, TimelineFacts, TrainingFacts
 from rankfold.report.library import self_contained
 from rankfold.report.page import write_scoring, write_timeline, write_training
@@ -15,7 +14,6 @@ __all__ = [
     "ScoringFacts",
     "Summary",
     "TimelineFacts",
-    "Trace",
     "TrainingFacts",
     "self_contained",
     "summarise_scoring",

@@ -1,4 +1,4 @@
-"""What the carried columns and the categories say about the rows drawn: colours and labels."""
+"""What the carried columns and the categories say about the rows drawn: colour, time, label."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,9 @@ import pandas as pd
 
 from rankfold.core.model.cells import Array
 from rankfold.core.model.inputs.roles import Reason
+from rankfold.core.model.monitor import Setup
 from rankfold.tables import Dataset
+from rankfold.tables.inference.times import time_columns, times_of
 
 MOST_GROUPS = 8
 """As many as there are colours that everyone can tell apart."""
@@ -23,7 +25,7 @@ _LONGEST_LABEL = 60
 _ROWS_PER_CLASS = 3
 """Text that repeats less often than this names single rows, and must stay off the page."""
 _MOSTLY = 0.9
-"""The share of cells that must be numbers, or times, for a column to count as such."""
+"""The share of cells that must be numbers for a column to count as such."""
 _DISTINCT = 0.95
 """Whole numbers of which this share differ are serial or account numbers."""
 _WHOLE = re.compile(r"-?\d+")
@@ -42,15 +44,6 @@ class Gradient:
     values: Array
 
 
-@dataclass(frozen=True)
-class RowTimes:
-    column: str
-    values: Array
-    """NaT where a row has none."""
-    zone: str
-    """Empty if the table names none."""
-
-
 def colourings(dataset: Dataset, positions: Array) -> Iterator[Groups | Gradient]:
     """By each column that sorts or grades the rows. Names and free text do neither."""
     names = [*_carried(dataset)[:_CANDIDATES], *list(dataset.inputs.levels)[:_CANDIDATES]]
@@ -63,16 +56,21 @@ def colourings(dataset: Dataset, positions: Array) -> Iterator[Groups | Gradient
             yield _groups(name, cells)
 
 
-def times_of(dataset: Dataset, positions: Array) -> RowTimes | None:
-    """Typed or ISO times only: 03/04/2022 could be either of two days."""
-    for name, cells in _cells(dataset, _carried(dataset)[:_CANDIDATES], positions):
-        texts = _texts(cells)
-        dated = texts.where(texts.str.match(r"\d{4}-\d\d-\d\d"))
-        times = pd.to_datetime(dated, format="ISO8601", errors="coerce", utc=True)
-        if times.count() > _MOSTLY * len(cells):
-            zone = "UTC" * bool(texts.str.contains(r":\d\d.*(?:Z|[+-]\d\d:?\d*)$").any())
-            return RowTimes(name, np.asarray(times.dt.tz_localize(None), "datetime64[ms]"), zone)
-    return None
+def row_times(dataset: Dataset, setup: Setup, positions: Array) -> Any:
+    """A DatetimeIndex or None: from the columns that training found, or else from any dates."""
+    known = setup.time and all(name in dataset.carried for name in setup.time)
+    names = list(setup.time) if known else _carried(dataset)[:_CANDIDATES]
+    cells = {
+        name: dataset.column(name, positions).to_pandas(date_as_object=False).rename(name)
+        for name in names
+        if not dataset.types[name].num_fields
+    }
+    if not known:  # Numbers that merely could be times are more likely ids.
+        dated = {n: c for n, c in cells.items() if _numbers(c.dropna().astype("str")) is None}
+        names = list(time_columns(dated))
+    day_first = setup.day_first if known else None
+    times = times_of([cells[name] for name in names], day_first)[0] if names else None
+    return times if isinstance(times, pd.DatetimeIndex) else None
 
 
 def labels(dataset: Dataset, positions: Array) -> dict[str, list[str]]:

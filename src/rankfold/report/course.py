@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from rankfold.core.model.cells import Array
+from rankfold.core.model.monitor import Setup
 from rankfold.core.monitoring.findings import Event, Period
-from rankfold.report.carried import times_of
-from rankfold.report.figures.chart import SHADING_AXIS, Spec, axis
+from rankfold.report.carried import row_times
+from rankfold.report.figures.chart import SHADING_AXIS, Spec, axis, text
 from rankfold.tables import Dataset
 
 _CLOCK_CHANGE = 3_600_000
@@ -25,15 +26,17 @@ class Course:
     axis: Spec
 
     @classmethod
-    def of(cls, dataset: Dataset, positions: Array, parts: Sequence[Event | Period] = ()) -> Self:
+    def of(
+        cls, dataset: Dataset, setup: Setup, positions: Array, parts: Sequence[Event | Period] = ()
+    ) -> Self:
         """For these rows, and the ends of these parts."""
         ends = [row for part in parts for row in (part.first_row, part.last_row)]
         positions = np.union1d(positions, [0, dataset.rows - 1, *ends])
-        times = times_of(dataset, positions)
-        if times and (places := _in_order(times.values, positions)) is not None:
-            title, options = f"time ({times.zone})" if times.zone else "time", {"type": "date"}
+        times = row_times(dataset, setup, positions)
+        if times is not None and (places := _in_order(times, positions)) is not None:
+            title = f"time ({text(str(times.tz))})" if times.tz else "time"
             span = [str(end) for end in np.sort(places)[[0, -1]]]
-            return cls(positions, places, axis(title, range=span, showgrid=False, **options))
+            return cls(positions, places, axis(title, range=span, showgrid=False, type="date"))
         places = dataset.row_numbers(positions)
         rows = [0, int(places[-1]) + 1]
         return cls(positions, places, axis("row", range=rows, showgrid=False, tickformat=",~f"))
@@ -57,10 +60,12 @@ class Course:
         return frame | {"yaxis": y_axis, "shapes": rules}
 
 
-def _in_order(times: Array, positions: Array) -> Array | None:
-    """The times as text, if they go up or down. A row without one goes between its neighbours."""
-    known = ~np.isnat(times)
-    ticks = times[known].astype("datetime64[ms]").astype(np.int64)
+def _in_order(times: Any, positions: Array) -> Array | None:
+    """Their own zone's clock, if it goes up or down. A blank goes between its neighbours."""
+    known = times.notna()
+    if not known.any():
+        return None
+    ticks = times[known].tz_localize(None).as_unit("ms").asi8
     onward = ticks * np.sign(ticks[-1] - ticks[0])
     setback = (np.maximum.accumulate(onward) - onward).max()
     if setback >= min(_CLOCK_CHANGE + 1, np.ptp(onward) / 2):

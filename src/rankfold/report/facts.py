@@ -43,6 +43,7 @@ class ScoringFacts:
     history: Sequence["BatchRecord"] = ()
     """Earlier batches of this model, in any order."""
     findings: Findings = field(default_factory=Findings)
+    in_time_order: bool = False
 
 
 @dataclass(frozen=True)

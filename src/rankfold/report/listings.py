@@ -1,12 +1,13 @@
 """The rows of the pages' tables."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from rankfold.core.model.cells import Array
 from rankfold.core.model.model import Model
+from rankfold.core.model.monitor import STATISTICS
 from rankfold.core.monitoring.findings import Event, Findings
 from rankfold.report import carried, words
 from rankfold.report.columns import largest, names_of, normal_bands
@@ -112,7 +113,7 @@ def worst_rows(facts: ScoringFacts) -> list[WorstRow]:
             int(row_number),
             {name: cells[at] for name, cells in labels.items()},
             rows.severity[at],
-            words.raised_by(rows, at),
+            STATISTICS[rows.raised_by[at]],
             [
                 _cause(model, column, value, bands[column])
                 for column, value in zip(rows.causes[at], rows.cells[at], strict=True)
@@ -138,10 +139,9 @@ def _cause(model: Model, column: int, value: float, band: Array) -> tuple[str, s
 
 
 def logged_events(facts: TimelineFacts) -> list[tuple[str, Event]]:
-    """Each with its batch, the latest first."""
-    known = {field.name for field in fields(Event)}
+    """Each with its batch, the latest first. Their rows are numbered as in the input already."""
     return [
-        (batch.batch, Event(**{key: value for key, value in logged.items() if key in known}))
+        (batch.batch, Event(**logged))
         for batch in reversed(facts.batches)
         for logged in reversed(batch.events)
     ]

@@ -39,7 +39,6 @@ def write_training(facts: TrainingFacts, path: Path) -> None:
         biplot=scores.biplot(fit, points),
         outliers=scores.outliers(fit, points),
         history=control.history(facts, points),
-        periods=getattr(fit, "periods", ()),
         columns=listings.all_columns(facts),
         representation=loadings.representation(facts),
         agreement=loadings.agreement(facts),

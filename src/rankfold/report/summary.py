@@ -59,14 +59,14 @@ def summarise_scoring(facts: ScoringFacts) -> Summary:
         trace.alarms > _TOO_MANY * usual * judged
         and bdtrc(trace.alarms - 1, judged, usual) < _CHANCE
     )
-    far_past, is_judged = [*_far_past(facts)], getattr(drift, "judged", True)
+    far_past = [*_far_past(facts)]
     verdicts = [
         (not judged, "The batch has no row to judge"),
         (drift.drifted, "The batch has drifted"),
         (events, f"The batch has {counted(len(events), 'event')}"),
         (far_past, "The batch has rows far past the limit"),
         (too_many, "The batch has more alarms than normal"),
-        (not is_judged, "The batch is too small to judge drift"),
+        (not drift.judged, "The batch is too small to judge drift"),
         (True, "The batch still fits the model"),
     ]
     headline = next(verdict for holds, verdict in verdicts if holds)
@@ -77,7 +77,7 @@ def summarise_scoring(facts: ScoringFacts) -> Summary:
         raised = f"{trace.alarms:,} ({rate})" if trace.alarms else "None"
         lines[0] += f" {raised} raised an alarm; about {100 * usual:g}% is normal."
     if judged and not drift.drifted and (events or far_past or too_many):
-        whole = "is too small to judge drift" if not is_judged else "as a whole has not drifted"
+        whole = "is too small to judge drift" if not drift.judged else "as a whole has not drifted"
         lines.append(f"The batch {whole}.")
     if idle := facts.findings.not_running:
         lines.append(f"Not judged, since the process was not running: {counted(idle, 'row')}.")
@@ -152,18 +152,20 @@ def _training_news(facts: TrainingFacts) -> Iterator[str]:
     yield from dataset.advice
     if not fit.selection.has_structure:
         yield "The columns share no structure, so any reduction loses information."
-    if upsets := [each for each in getattr(fit, "periods", ()) if each.reason == "upset"]:
-        spans = listed([words.when(each, dataset) for each in upsets], _NAMED)
-        yield f"Set aside as abnormal, and not learned from: {spans}."
+    if upsets := [each for each in fit.periods if each.reason == "upset"]:
+        told = [f"{words.when(each, dataset)} ({words.why_set_aside(each)})" for each in upsets]
+        spans = listed(told, _NAMED)
+        yield f"Set aside, and not learned from: {spans}."
 
 
 def _training_lines(facts: TrainingFacts) -> Iterator[str]:
     fit, model, decision = facts.fit, facts.fit.model, facts.decision
     k, version = model.n_components, f"{facts.name}/{facts.version}"
+    learned = fit.rows - sum(each.rows for each in fit.periods)
     why = fit.selection.reason.removeprefix(f"k = {k}: ")
     yield (
         f"{'It keeps' if k == 1 else 'They keep'} {percent(kept_share(fit))} of the variance of "
-        f"{counted(fit.rows, 'row')}. Why {k:,}: {why}"
+        f"{counted(learned, 'row')}. Why {k:,}: {why}"
     )
     if (scores := fit.selection.target) and k < min(
         len(scores.supervised), len(scores.unsupervised)
@@ -185,8 +187,11 @@ def _training_lines(facts: TrainingFacts) -> Iterator[str]:
     cells = [(fit.missing * model.used, "missing cell"), (fit.tamed, "extreme cell")]
     if estimated := [_cells(model.columns, *each) for each in cells if each[0].any()]:
         yield f"Estimates stand in for {' and '.join(estimated)}."
-    if getattr(model.monitor, "dynamics", None) is not None:
-        yield "The rows are in time order, so alarms also use the rows before."
+    if model.monitor.dynamics:
+        by = " and ".join(model.monitor.setup.time) or "the order of the rows"
+        yield f"Alarms follow time, by {by}: each row is also judged against the rows before."
+    if asked := sum(each.rows for each in fit.periods if each.reason != "upset"):
+        yield f"Left out as excluded or not running: {counted(asked, 'row')}."
     yield from _validation(facts.checked.result)
 
 
@@ -211,12 +216,12 @@ def _drift(facts: ScoringFacts) -> Iterator[str]:
     drift = facts.drift
     if drift.columns:
         changes = [
-            f"{words.column(each.column)} ({words.signal(each.signal).title})"
+            f"{words.column(each.column)} ({words.SIGNALS[each.signal].title})"
             for each in drift.columns
         ]
         yield f"Drifted: {listed(changes, _NAMED)}."
     elif drift.drifted:
-        tripped = [words.signal(each.name).title for each in drift.signals if each.drifted]
+        tripped = [words.SIGNALS[each.name].title for each in drift.signals if each.drifted]
         yield f"Drift shows in no one column, but in: {listed(tripped)}."
 
 

@@ -1,10 +1,11 @@
 """How the pages and the summaries name signals, events and measured values."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from rankfold.core.monitoring.drift import SignalKind
 from rankfold.core.monitoring.findings import Change, Event, Period
 from rankfold.tables import Dataset
 from rankfold.wording import listed, number
@@ -22,31 +23,20 @@ class _Wording(NamedTuple):
 
 
 _DEVIATIONS = "in standard deviations"
-_SIGNALS = {
-    "alarm rate": _Wording("alarm rate", "share of rows", "{:.1%}"),
-    "reconstruction error": _Wording("reconstruction error", "times that in training", "{:,.2f}"),
-    "score shift": _Wording("shift of a component", _DEVIATIONS, "{:,.2f}"),
-    "rotation": _Wording("turn of a component", "in degrees", "{:.1f}°"),
-    "column shift": _Wording("change of level", _DEVIATIONS, "{:,.2f}"),
-    "column spread": _Wording("change of spread", _DEVIATIONS, "{:,.2f}"),
-    "column relation": _Wording("out of step with other columns", _DEVIATIONS, "{:,.2f}"),
-    "share missing": _Wording("more gaps", "share of a column's cells", "{:.1%}"),
-    "constant moved": _Wording("a constant changed", "share of rows", "{:.1%}"),
-    "unseen levels": _Wording("new levels in a category", "share of rows", "{:.1%}"),
+SIGNALS = {
+    SignalKind.ALARM_RATE: _Wording("alarm rate", "share of rows", "{:.1%}"),
+    SignalKind.RECONSTRUCTION: _Wording(
+        "reconstruction error", "times that in training", "{:,.2f}"
+    ),
+    SignalKind.SCORE_SHIFT: _Wording("shift of a component", _DEVIATIONS, "{:,.2f}"),
+    SignalKind.ROTATION: _Wording("turn of a component", "in degrees", "{:.1f}°"),
+    SignalKind.COLUMN_SHIFT: _Wording("change of level", _DEVIATIONS, "{:,.2f}"),
+    SignalKind.COLUMN_SPREAD: _Wording("change of spread", _DEVIATIONS, "{:,.2f}"),
+    SignalKind.COLUMN_RELATION: _Wording("out of step with other columns", _DEVIATIONS, "{:,.2f}"),
+    SignalKind.SHARE_MISSING: _Wording("more gaps", "share of a column's cells", "{:.1%}"),
+    SignalKind.CONSTANT_MOVED: _Wording("a constant changed", "share of rows", "{:.1%}"),
+    SignalKind.UNSEEN_LEVELS: _Wording("new levels in a category", "share of rows", "{:.1%}"),
 }
-"""By each drift signal's key, which is also its metric in MLflow."""
-
-
-def signal(key: str) -> _Wording:
-    return _SIGNALS[key]
-
-
-def raised_by(rows: Any, at: int) -> str:
-    if not hasattr(rows, "raised_by"):
-        return "distance"
-    from rankfold.core.model.monitor import STATISTICS
-
-    return STATISTICS[rows.raised_by[at]]
 
 
 def column(name: str) -> str:
@@ -66,19 +56,15 @@ def precise(value: float, difference: float) -> str:
 
 
 def rows_of(part: Event | Period, dataset: Dataset | None) -> str:
-    """As the input numbers them. Without the table, as the scored file does."""
+    """As the input numbers them. Without the table, they are such numbers already."""
     ends = np.sort([part.first_row, part.last_row])
-    first, last = dataset.row_numbers(ends) if dataset else ends + 1
+    first, last = dataset.row_numbers(ends) if dataset else ends
     return f"row {first:,}" if first == last else f"rows {first:,} to {last:,}"
 
 
-def times(start: str, end: str) -> str:
-    """ISO times, without the T."""
-    return " to ".join(time.replace("T", " ") for time in dict.fromkeys((start, end)))
-
-
 def when(part: Event | Period, dataset: Dataset | None = None) -> str:
-    span = times(part.start, part.end) if part.start and part.end else rows_of(part, dataset)
+    times = " to ".join(dict.fromkeys(filter(None, (part.start, part.end))))
+    span = times or rows_of(part, dataset)
     return f"{part.group}, {span}" if part.group else span
 
 

@@ -66,6 +66,7 @@ def report_scoring(
         stored.baseline.false_alarm_rate,
         [BatchRecord.of(each) for each in finished_runs(version.name, _PAST_BATCHES, kind="score")],
         watched.findings,
+        watched.timeline is not None,
     )
     with run.artifacts() as folder:
         report.write_scoring(facts, folder / REPORT)

@@ -38,7 +38,9 @@ def blame(facts: ScoringFacts) -> Ranking | None:
 def column_drift(facts: ScoringFacts) -> Ranking | None:
     drifted = facts.drift.columns
     bars = [
-        Bar(f"{each.column}: {words.signal(each.signal).title}", ratio, number(ratio), flagged=True)
+        Bar(
+            f"{each.column}: {words.SIGNALS[each.signal].title}", ratio, number(ratio), flagged=True
+        )
         for each in drifted[:_COLUMNS]
         for ratio in [each.value / each.limit]
     ]

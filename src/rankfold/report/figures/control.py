@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from rankfold.core.model.cells import Array, dense
-from rankfold.core.model.monitor import Monitor
+from rankfold.core.model.monitor import STATISTICS, Monitor
+from rankfold.core.monitoring.subset import rows_at
 from rankfold.core.monitoring.trace import TracedRows
-from rankfold.core.stats.sampling import draw, spread_positions
+from rankfold.core.stats.sampling import spread_positions
 from rankfold.report.columns import largest, names_of, normal_bands
 from rankfold.report.course import Course
 from rankfold.report.facts import ScoringFacts, TrainingFacts
@@ -18,7 +19,6 @@ from rankfold.report.figures import chart
 from rankfold.report.figures.chart import Figure, Spec, axis, hover, text
 from rankfold.report.listings import FAR_PAST, main_events
 from rankfold.report.points import Points
-from rankfold.report.words import raised_by
 from rankfold.tables.blocks import Block
 from rankfold.wording import number, percent
 
@@ -33,8 +33,8 @@ _CROWDED = 200
 _SEVERITY = "times the limit"
 
 
-def t2_rule(monitor: Monitor, direction: str = "y") -> Spec:
-    if getattr(monitor, "dynamics", None) is None:
+def t2_rule(monitor: Monitor, in_time_order: bool, direction: str = "y") -> Spec:
+    if not in_time_order:
         return chart.rule(direction, monitor.limits.t2, "T² limit")
     return chart.rule(direction, monitor.limits.t2, "T² guide (raises no alarm)", "dot")
 
@@ -49,18 +49,18 @@ def residual_rule(monitor: Monitor) -> Spec:
 def history(facts: TrainingFacts, points: Points) -> Figure:
     """The training rows as the model judges them, with the periods that it did not learn from."""
     dataset, monitor = facts.checked.dataset, facts.fit.model.monitor
-    periods = getattr(facts.fit, "periods", ())
+    periods = facts.fit.periods
     positions, judged = points.positions, [points.scored]
     if periods:
         ends = [sorted((period.first_row, period.last_row)) for period in periods]
         rows = np.unique(np.concatenate([np.arange(first, last + 1) for first, last in ends]))
         rows = rows[spread_positions(len(rows), min(len(rows), _SET_ASIDE_ROWS))]
-        values = draw(dataset.only(rows).numbers, size=len(rows)).values
+        values = rows_at(dataset.only(rows).numbers, np.arange(len(rows)))
         positions, judged = np.r_[positions, rows], [*judged, monitor.diagnose(values)]
     positions, order = np.unique(positions, return_index=True)
-    severity = np.concatenate([_severity(each, monitor) for each in judged])[order]
+    severity = np.concatenate([each.severity for each in judged])[order]
     causes = monitor.name_causes(np.concatenate([each.causes for each in judged])[order])
-    course = Course.of(dataset, positions, periods)
+    course = Course.of(dataset, monitor.setup, positions, periods)
     said = [
         f"row {row:,}: {number(value)}<br>{text(cause)}"
         for row, value, cause in zip(dataset.row_numbers(positions), severity, causes, strict=True)
@@ -78,14 +78,6 @@ def history(facts: TrainingFacts, points: Points) -> Figure:
     )
 
 
-def _severity(scored: Any, monitor: Monitor) -> Array:
-    if hasattr(scored, "severity"):
-        return scored.severity
-    from rankfold.core.monitoring.trace import _severity
-
-    return _severity(scored, monitor.limits)
-
-
 @dataclass(frozen=True)
 class BatchCharts:
     """The charts that run along a batch. Each has one point for each of the trace's spans."""
@@ -96,7 +88,9 @@ class BatchCharts:
     def course(self) -> Course:
         facts = self.facts
         positions = np.r_[self._starts, facts.trace.kept.positions]
-        return Course.of(facts.checked.dataset, positions, facts.findings.events)
+        return Course.of(
+            facts.checked.dataset, facts.model.monitor.setup, positions, facts.findings.events
+        )
 
     def alarms(self) -> list[Figure]:
         trace = self.facts.trace
@@ -148,7 +142,7 @@ class BatchCharts:
             (
                 "T²",
                 "How far a row is from the centre, along the directions that the columns share.",
-                t2_rule(monitor),
+                t2_rule(monitor, self.facts.in_time_order),
             ),
             ("Q", "How much of a row lies outside those directions.", residual_rule(monitor)),
             (
@@ -239,7 +233,9 @@ class BatchCharts:
         said = [f"row {n:,}: {number(v)}" for n, v in zip(numbers, values.tolist(), strict=True)]
         causes = self.facts.model.monitor.name_causes(rows.causes)
         for at in np.flatnonzero(rows.alarm).tolist():
-            said[at] += f"<br>alarm raised by {raised_by(rows, at)}<br>{text(causes[at])}"
+            said[at] += (
+                f"<br>alarm raised by {STATISTICS[rows.raised_by[at]]}<br>{text(causes[at])}"
+            )
         return said
 
     def _alarm_rate(self) -> Figure:

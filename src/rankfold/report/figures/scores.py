@@ -121,12 +121,15 @@ def outliers(fit: Fit, points: Points) -> Figure | None:
     return Figure(
         "T² against Q",
         "Rows far to the right are extreme in the usual way. Rows high up break the usual "
-        "relations between columns. An alarm inside both lines was raised by another statistic.",
+        "relations between columns. Distance or a spike raised any alarm inside both lines.",
         data,
         {
             "xaxis": chart.statistic_axis("T²", scored.t2, monitor.limits.t2),
             "yaxis": chart.statistic_axis("Q", scored.q, monitor.limits.q),
-            "shapes": [t2_rule(monitor, "x"), residual_rule(monitor)],
+            "shapes": [
+                t2_rule(monitor, in_time_order=False, direction="x"),
+                residual_rule(monitor),
+            ],
         },
         330,
     )
