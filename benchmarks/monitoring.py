@@ -4,6 +4,7 @@ Name some of the functions below as arguments to run only those.
 """
 
 import time
+import timeit
 import warnings
 from collections.abc import Sequence
 
@@ -184,20 +185,19 @@ def frozen_sensors():
 
 
 def time_order_cost():
-    header("Seconds to score", "Without time order", "In time order", "Ratio")
-    for rows, columns in ((1_000_000, 8), (400_000, 50), (50_000, 400)):
+    header("Time in time order, as a multiple of that without", "Features and alarms", "Alarms")
+    for rows, columns in ((1_000_000, 8), (300_000, 50), (40_000, 400)):
         process = Process(columns, 4, "in time order")
         history, batch = process(5000), process(rows)
-        seconds = []
-        for time_order in (False, True):
-            reducer, tries = Reducer(time_order=time_order).fit(history), []
-            for _ in range(3):
-                start = time.process_time()
-                reducer.diagnose(batch)
-                tries.append(time.process_time() - start)
-            seconds.append(min(tries))
-        ratio = seconds[1] / seconds[0]
-        row(f"{rows:,} x {columns}", *(f"{each:.2f}" for each in (*seconds, ratio)))
+        reducers = [Reducer(time_order=each).fit(history) for each in (False, True)]
+        features = least_seconds(reducers[0].transform, batch)
+        plain, ordered = (least_seconds(reducer.diagnose, batch) for reducer in reducers)
+        ratios = (features + ordered) / (features + plain), ordered / plain
+        row(f"{rows:,} x {columns}", *(f"{ratio:.2f}" for ratio in ratios))
+
+
+def least_seconds(function, batch):
+    return min(timeit.repeat(lambda: function(batch), timer=time.process_time, repeat=4, number=1))
 
 
 def false_alarms():

@@ -47,8 +47,10 @@ class FactorModel:
     def cell_residuals(self, z: Array) -> Array:
         """Each cell less its estimate from the rest of its row, in units of `cell_noise`."""
         residuals: Array = z - self.mean
+        if len(self.mean) <= _NARROW:
+            return np.matmul(residuals, self._to_residuals, out=np.empty_like(residuals))
         residuals /= self.noise
-        residuals -= (residuals @ self.factors) @ self.factors.T
+        residuals -= np.matmul(residuals @ self.factors, self.factors.T, np.empty_like(residuals))
         residuals *= self.cell_noise / self.noise
         return residuals
 
@@ -107,6 +109,11 @@ class FactorModel:
     def _projection(self) -> tuple[Array, Array]:
         weights = self.factors / self.noise[:, None]
         return weights, self.mean @ weights
+
+    @cached_property
+    def _to_residuals(self) -> Array:
+        matrix: Array = self._precision / self.noise[:, None] * (self.cell_noise / self.noise)
+        return matrix.astype(self.noise.dtype)
 
     @cached_property
     def _precision(self) -> Array:

@@ -52,6 +52,8 @@ _LEAST_WORTH = 15
 """A batch worth fewer independent rows cannot show a shift of one standard deviation."""
 _LEAST_UNIT = 0.05
 """In z-scores: a change in a column that hardly moves is not measured in a smaller unit."""
+_RESIDUAL_UNIT = 0.6
+"""The deviation of a normal residual's size. A rare flag's is far smaller, and measures nothing."""
 _LEAST_TRAINING_WORTH = 5
 """Student's correction is a series that fails with fewer independent rows than this."""
 _ONE_SIDED = 0.7
@@ -259,7 +261,7 @@ def _change(readings: Readings, usual: ColumnBaseline) -> tuple[Array, Array]:
 def _sizes(usual: ColumnBaseline, change: Array) -> tuple[Array, Array]:
     """The sizes of the changes, and their units: standard deviations, but for gaps a share."""
     units = np.maximum(usual.deviations, _LEAST_UNIT)
-    units[MISSING] = 1
+    units[RELATION], units[MISSING] = np.maximum(units[RELATION], _RESIDUAL_UNIT), 1
     sizes = change / units
     # Closer relations and fewer gaps are no cause for concern.
     return np.vstack([np.abs(sizes[:RELATION]), np.maximum(sizes[RELATION:], 0)]), units

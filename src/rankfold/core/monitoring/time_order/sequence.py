@@ -4,12 +4,13 @@ Every statistic looks back a fixed number of rows, `Dynamics.memory`. So whereve
 each block is judged together with that many earlier rows, and gives the same alarms.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
-from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, count_by_row, dense, stored
+from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, dense, locate, stored
 from rankfold.core.model.contributions import blame
 from rankfold.core.model.dynamics import LAGS, WINDOW, Dynamics
 from rankfold.core.model.factor_model import FactorModel
@@ -24,16 +25,21 @@ from rankfold.core.model.monitor import (
     Monitor,
     as_if_complete,
 )
+from rankfold.core.model.scaler import NOWHERE
 from rankfold.core.monitoring.subset import as_slice
 from rankfold.core.monitoring.time_order.timeline import Timeline, ages
 
 Reader = Callable[[Array], Matrix]
 """Gives a table's values at some row positions, in the order asked for."""
+Suspects = list[tuple[Array, Array]]
+"""For the level, a sudden change, a shift and a lasting change: the rows whose alarm it raised,
+and what it saw in their cells.
+"""
 
 LEAST_RUN = 10
 """A continuous sensor never gives one value this many times running."""
-_READ_CELLS = 8_000_000
-"""64 MB of numbers are in memory at a time."""
+_READ_CELLS = 4_000_000
+"""32 MB of numbers are in memory at a time."""
 _BLOCK_IN_MEMORIES = 8
 """A block is this many times as long as the rows repeated before it, which then cost little."""
 _FAR = 1e9
@@ -59,17 +65,20 @@ def diagnose(
         known = min(first, memory)
         held = slice(first - known, min(first + at_once, end))
         positions, starts = timeline.order[held], timeline.starts[held]
-        values = read(positions)
+        values, suspects = read(positions), []
         for start in range(known, len(positions), step):
             before = min(start, memory)
             block = slice(start - before, start + step)
-            judged = judge.block(dense(values[block]), starts[block], before)
+            judged, found = judge.block(dense(values[block]), starts[block], before)
             out[as_slice(positions[start : start + step])] = judged[before:]
+            suspects.append([(positions[block][rows], cells) for rows, cells in found])
+        # Blame takes many small steps, so it is done for many blocks at once.
+        judge.name_culprits(out, [_joined(each) for each in zip(*suspects, strict=True)])
 
 
 def innovations_of(z: Array, coefficients: Array, age: Array) -> Array:
     """What each column's own last values do not predict; NaN where any of them is unknown."""
-    result = z.copy()
+    result = z.copy(order="K")
     for lag, weights in enumerate(coefficients.astype(z.dtype), 1):
         result[lag:] -= z[:-lag] * weights
     result[age < LAGS] = np.nan
@@ -77,25 +86,28 @@ def innovations_of(z: Array, coefficients: Array, age: Array) -> Array:
 
 
 def distances_of(rows: Array, model: FactorModel) -> Array:
-    """Fills the gaps in place. A row of nothing but gaps gives NaN."""
-    is_gap = np.isnan(rows)
-    gaps = np.flatnonzero(is_gap)
-    counts = count_by_row(rows, gaps)
-    blank = counts == rows.shape[1]
-    rows[blank], is_gap[blank] = model.mean, False
-    model.fill(rows, np.flatnonzero(is_gap))
-    distances = as_if_complete(model.distances(rows), counts, rows.shape[1])
-    distances[blank] = np.nan
+    """Of rows that may have gaps. A row of nothing but gaps gives NaN."""
+    distances = model.distances(rows)
+    gapped = np.flatnonzero(np.isnan(distances))
+    counts = np.isnan(rows[gapped]).sum(axis=1)
+    gapped, counts = gapped[counts < rows.shape[1]], counts[counts < rows.shape[1]]
+    if len(gapped):
+        filled = np.ascontiguousarray(rows[gapped])
+        model.fill(filled, np.flatnonzero(np.isnan(filled)))
+        distances[gapped] = as_if_complete(model.distances(filled), counts, rows.shape[1])
     return distances
 
 
 def moving_sums(values: Array, age: Array) -> Array:
     """Over the last `WINDOW` rows of each sequence, by doubling the span. Uses up `values`."""
-    spare, span = np.empty_like(values), 1
+    spare, span, young = np.empty_like(values), 1, np.flatnonzero(age < WINDOW)
+    stride = 1 if values.flags.f_contiguous else values.shape[1]
     while span < WINDOW:
-        np.add(values[span:], values[:-span], out=spare[span:])
-        young = np.flatnonzero(age < span)
-        spare[young] = values[young]
+        # As one long run of cells. What spills into the next column's first rows is overwritten.
+        cells, apart = stored(values), span * stride
+        np.add(cells[apart:], cells[:-apart], out=stored(spare)[apart:])
+        alone = young[age[young] < span]
+        spare[alone] = values[alone]
         values, spare, span = spare, values, 2 * span
     return values
 
@@ -116,53 +128,67 @@ def run_lengths(repeats: Array, starts: Array) -> Array:
 
 
 def repeats_of(z: Array) -> Array:
-    repeats = np.zeros(z.shape, bool)
+    repeats = np.zeros_like(z, bool)
     np.equal(z[1:], z[:-1], out=repeats[1:])
     return repeats
 
 
 class _Judge:
-    """The moving averages are in single precision, which halves their cost."""
+    """What looks back is done in single precision and column by column, at a third of the cost."""
 
     def __init__(self, monitor: Monitor, dynamics: Dynamics) -> None:
         self.monitor, self.dynamics = monitor, dynamics
-        self.levels = _single(monitor.factor_model)
-        self.innovations = _single(dynamics.innovations)
+        levels, innovations = monitor.factor_model, dynamics.innovations
+        # Rows are centred once, so the innovations' mean moves with them.
+        shift = levels.mean * (1 - dynamics.coefficients.sum(axis=0))
+        self.innovations = _single(replace(innovations, mean=innovations.mean - shift))
+        self.levels = _single(replace(levels, mean=np.zeros_like(shift)))
         self.clips = dynamics.shift_clips.astype(np.float32)
         self.weights = (1 / (WINDOW * dynamics.shift_limits)).astype(np.float32)
 
-    def block(self, values: Array, starts: Array, known: int) -> Diagnosis:
+    def block(self, values: Array, starts: Array, known: int) -> tuple[Diagnosis, Suspects]:
         """The first `known` rows are only there to be looked back at."""
         monitor, dynamics = self.monitor, self.dynamics
-        out = Diagnosis.blank(len(values))
-        z = np.ascontiguousarray(monitor.scaler.z_scores(values))
+        out, z = Diagnosis.blank(len(values)), monitor.scaler.z_scores(values)
         starts, frozen = self._bad_readings(z, starts, out)
         measured, age = monitor.measure(z, values, out), ages(starts)
 
+        centred = (z.clip(-_FAR, _FAR) if len(measured.spikes.rows) else z).astype("f4", order="F")
+        centred -= monitor.factor_model.mean.astype(np.float32)
         # A spike is left out here, or it would echo in the rows after it.
-        unknown = np.append(measured.gaps, measured.spikes.positions[measured.spikes.alone])
-        single = np.empty(z.shape, np.float32)
-        np.clip(z, -_FAR, _FAR, out=single)
-        if len(unknown) > len(measured.gaps):
-            self.levels.fill(single, np.sort(unknown))
-        shifts = self._shifts(single, unknown, age)
-        stored(single)[unknown] = np.nan
-        innovations = innovations_of(single, dynamics.coefficients, age)
+        spikes = measured.spikes.positions[measured.spikes.alone]
+        unknown = locate(z, np.append(measured.gaps, spikes))
+        if len(spikes):
+            self.levels.fill(centred, np.ravel_multi_index(unknown, z.shape, order="F"))
+        residuals = self.levels.cell_residuals(centred)
+        centred[unknown] = np.nan
+        innovations = innovations_of(centred, dynamics.coefficients, age)
         sudden = distances_of(innovations, self.innovations)
         lasting = log_excess(sudden, dynamics.usual_log, age)
+        shifts = [
+            self._shift(at, each, unknown, age) for at, each in enumerate((centred, residuals))
+        ]
         in_order = {
             SUDDEN: sudden / dynamics.sudden_limit,
-            SHIFT: np.maximum(*(np.abs(each).max(axis=1) for each in shifts)),
+            SHIFT: reduce(np.maximum, (np.abs(each).max(axis=1) for each in shifts)),
             LASTING: np.exp(lasting - dynamics.lasting_limit),
         }
-        for ratio in in_order.values():
-            ratio[np.isnan(out.distance)] = np.nan
         out.judge({ALL_FROZEN: frozen / _MOSTLY} | measured.ratios | in_order)
+        blank = np.flatnonzero(np.isnan(out.distance) & np.isnan(frozen))
+        out.severity[blank], out.raised_by[blank], out.raised_by[:known] = np.nan, -1, -1
 
-        out.raised_by[:known] = -1
         stored(z)[measured.gaps] = np.nan
-        self._name_culprits(out, z, innovations, shifts)
-        return out
+        alarms = np.flatnonzero(out.alarm)
+        by = out.raised_by[alarms]
+        level, step, shifted, lasted = (
+            alarms[each] for each in (by < SUDDEN, by == SUDDEN, by == SHIFT, by == LASTING)
+        )
+        return out, [
+            (level, z[level]),
+            (step, innovations[step]),
+            (shifted, np.hstack([each[shifted] for each in shifts])),
+            (lasted, self._recent_squares(innovations, lasted)),
+        ]
 
     def _bad_readings(self, z: Array, starts: Array, out: Diagnosis) -> tuple[Array, Array]:
         """Notes them, and makes gaps of frozen cells.
@@ -184,43 +210,47 @@ class _Judge:
         watched = max(np.isfinite(dynamics.frozen_after).sum(), _MOSTLY * scaler.numbers, 1)
         return starts, np.where(counts > 0, counts / watched, np.nan)
 
-    def _shifts(self, z: Array, unknown: Array, age: Array) -> list[Array]:
-        """Moving averages over their limits: of the columns, and of their residuals."""
-        shifts = []
-        both = z - self.levels.mean, self.levels.cell_residuals(z)
-        for cells, clips, weights in zip(both, self.clips, self.weights, strict=True):
-            np.minimum(cells, clips, out=cells)
-            np.maximum(cells, -clips, out=cells)
-            cells *= weights
-            stored(cells)[unknown] = 0
-            shifts.append(moving_sums(cells, age))
-        return shifts
+    def _shift(self, kind: int, cells: Array, unknown: tuple[Array, Array], age: Array) -> Array:
+        """Moving averages over their limits: of the columns, or of their residuals."""
+        np.clip(cells, -self.clips[kind], self.clips[kind], out=cells)
+        cells *= self.weights[kind]
+        cells[unknown] = 0
+        return moving_sums(cells, age)
 
-    def _name_culprits(
-        self, out: Diagnosis, z: Array, innovations: Array, shifts: list[Array]
-    ) -> None:
-        monitor, model, by = self.monitor, self.dynamics.innovations, out.raised_by
-        monitor.accuse_by_level(out, rows := np.flatnonzero((by >= 0) & (by < SUDDEN)), z[rows])
-        if len(rows := np.flatnonzero(by == SUDDEN)):
-            steps = innovations[rows].astype(float)
-            monitor.accuse(out, rows, blame(steps, model), np.sign(steps - model.mean))
-        if len(rows := np.flatnonzero(by == SHIFT)):
-            own, residual = shifts[0][rows], shifts[1][rows]
-            # A shifted column disturbs the residuals of others, so only the worst of those counts.
-            residual[np.abs(residual) < np.abs(residual).max(axis=1, keepdims=True)] = 0
-            worst = np.where(np.abs(own) > np.minimum(np.abs(residual), 1), own, residual)
-            shares = np.maximum(np.abs(own), np.abs(residual))
-            monitor.accuse(out, rows, np.where(shares > 1, shares, 0), np.sign(worst))
-        if len(rows := np.flatnonzero(by == LASTING)):
-            recent = (rows[:, None] - np.arange(WINDOW)).clip(0)
-            needed, at = np.unique(recent, return_inverse=True)
-            squares = np.square(self.innovations.cell_residuals(innovations[needed]))
-            excess = sum(squares[each] for each in at.reshape(recent.shape).T) / WINDOW - 1
-            monitor.accuse(out, rows, np.maximum(excess, 0), np.zeros_like(excess))
+    def _recent_squares(self, innovations: Array, rows: Array) -> Array:
+        """For each row: its window's mean squared residual of each column's innovation."""
+        recent = (rows[:, None] - np.arange(WINDOW)).clip(0)
+        needed, at = np.unique(recent, return_inverse=True)
+        squares = np.square(self.innovations.cell_residuals(np.nan_to_num(innovations[needed])))
+        result: Array = sum(squares[each] for each in at.reshape(recent.shape).T) / WINDOW
+        return result
+
+    def name_culprits(self, out: Diagnosis, suspects: Suspects) -> None:
+        monitor, (level, step, shifted, lasted) = self.monitor, suspects
+        monitor.accuse_by_level(out, *level)
+        rows, steps = step[0], step[1].astype(float)
+        signs = np.sign(np.nan_to_num(steps - self.innovations.mean))
+        monitor.accuse(out, rows, blame(steps, self.innovations), signs)
+
+        own, residual = np.split(shifted[1], 2, axis=1)
+        # A shifted column disturbs the residuals of others, so only the worst of those counts.
+        residual[np.abs(residual) < np.abs(residual).max(axis=1, keepdims=True)] = 0
+        signs = np.sign(np.where(np.abs(own) > np.minimum(np.abs(residual), 1), own, residual))
+        shares = np.maximum(np.abs(own), np.abs(residual))
+        monitor.accuse(out, shifted[0], np.where(shares > 1, shares, 0), signs)
+
+        rows, squares = lasted
+        monitor.accuse(out, rows, np.maximum(squares - 1, 0), np.zeros_like(squares))
+
+
+def _joined(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+    return np.concatenate([rows for rows, _ in parts]), np.vstack([cells for _, cells in parts])
 
 
 def _long_runs(repeats: Array, starts: Array, limits: Array) -> tuple[Array, Array]:
     """The rows and columns of cells in a run that has reached its column's limit."""
+    if not repeats.any():
+        return NOWHERE, NOWHERE
     # Few columns repeat seven times running anywhere, and only those are worth counting in.
     held = repeats
     for span in (1, 2, 3):

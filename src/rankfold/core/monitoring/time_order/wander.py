@@ -10,11 +10,12 @@ from rankfold.core.stats.factor_analysis import MOST_FACTORS, Factors
 
 _SPANS = 10
 """A series is cut into this many. If their means differ much, it has not shown its whole range."""
-_ROOM = 2.0
-_STEEPNESS = 3
+_ROOM = 1.7
+_STEEPNESS = 4
 """With odds r of variance between the spans to variance within them, (_ROOM * r) ** _STEEPNESS
-times the variance is added: 1% for a tenth between spans, 100% for a third, 500 times for 80%,
-which is typical of a random walk. Chosen on Tennessee Eastman, SKAB and simulated drivers.
+times the variance is added: 3% if a fifth is between spans, half for a third, and thousands of
+times for a random walk, which is then judged by its steps.
+Chosen on Tennessee Eastman, SKAB and simulated drivers.
 """
 _MOST_BETWEEN = 0.99
 """Short of 1, at which the odds would be infinite."""
