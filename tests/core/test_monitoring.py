@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -129,3 +130,51 @@ def test_a_turned_subspace_is_measured_in_degrees():
     [rotation] = [each for each in reducer.drift(source(3000)).signals if each.name == "rotation"]
     assert rotation.drifted
     assert rotation.value == pytest.approx(20, abs=2)
+
+
+def test_only_the_columns_that_changed_are_responsible_and_a_step_is_a_shift():
+    source = Source(noise=0.1)
+    table, batch = source(3000), source(1000)
+    batch[700:, 3] += 3 * table[:, 3].std()
+    batch[:, 11] = source.rng.permutation(batch[:, 11])
+    found = {each.column: each.signal for each in Reducer().fit(table).drift(batch).columns}
+    assert found == {"x3": "column shift", "x11": "column relation"}
+
+
+def test_a_small_batch_is_not_judged_unless_its_change_is_overwhelming():
+    source = Source(kind="in time order")
+    reducer = Reducer().fit(source(300))
+    assert reducer.drift(source(5)).verdict == "too small to judge"
+    assert reducer.drift(source(1000)).verdict == "not drifted"
+    assert reducer.drift(source(5) + 5 * (np.arange(20) == 2)).verdict == "drifted"
+    assert reducer.drift(np.full((500, 20), np.nan)).verdict == "too small to judge"
+
+
+def test_rare_flags_do_not_drift_against_themselves():
+    rng = np.random.default_rng(0)
+    table = (rng.random((1500, 150)) < 10 ** rng.uniform(-3, -1, 150)).astype(float)
+    assert not Reducer(5).fit(table).drift(table).drifted
+
+
+@pytest.mark.parametrize(("value", "drifted"), [(120.41, False), (90, True)])
+def test_a_set_point_drifts_only_if_it_moves_far(value, drifted):
+    source = Source()
+    reducer = Reducer().fit(np.column_stack([source(1000), np.full(1000, 120.4)]))
+    assert reducer.drift(np.column_stack([source(500), np.full(500, value)])).drifted == drifted
+
+
+def test_categories_neither_blind_nor_flood_the_alarms_and_are_named_once():
+    source = Source(8)
+
+    def rows(count):
+        shares = 1 / np.arange(1, 61) ** 1.5
+        kinds = source.rng.choice([f"k{at}" for at in range(60)], count, p=shares / shares.sum())
+        return pd.DataFrame(source(count)).add_prefix("x").assign(kind=kinds)
+
+    reducer, batch = Reducer().fit(rows(4000)), rows(2000)
+    assert reducer.diagnose(batch).alarm.mean() < 0.02
+    assert reducer.diagnose(batch.assign(x1=batch.x1 + 4)).alarm.mean() > 0.9
+    assert not reducer.drift(batch).drifted
+    for kind, signal in (("k1", "column shift"), ("new", "unseen levels")):
+        changed = batch.assign(kind=batch.kind.where(batch.index % 2 == 0, kind))
+        assert [(e.column, e.signal) for e in reducer.drift(changed).columns] == [("kind", signal)]

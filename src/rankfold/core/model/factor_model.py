@@ -47,10 +47,8 @@ class FactorModel:
     def cell_residuals(self, z: Array) -> Array:
         """Each cell less its estimate from the rest of its row, in units of `cell_noise`."""
         residuals: Array = z - self.mean
-        if len(self.mean) <= _NARROW:
-            return np.matmul(residuals, self._to_residuals, out=np.empty_like(residuals))
         residuals /= self.noise
-        residuals -= np.matmul(residuals @ self.factors, self.factors.T, np.empty_like(residuals))
+        residuals -= (residuals @ self.factors) @ self.factors.T
         residuals *= self.cell_noise / self.noise
         return residuals
 
@@ -109,11 +107,6 @@ class FactorModel:
     def _projection(self) -> tuple[Array, Array]:
         weights = self.factors / self.noise[:, None]
         return weights, self.mean @ weights
-
-    @cached_property
-    def _to_residuals(self) -> Array:
-        matrix: Array = self._precision / self.noise[:, None] * (self.cell_noise / self.noise)
-        return matrix.astype(self.noise.dtype)
 
     @cached_property
     def _precision(self) -> Array:

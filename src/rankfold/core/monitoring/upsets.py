@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import bdtrc
 
 from rankfold.core.model.cells import Array
 from rankfold.core.model.contributions import CAUSES
@@ -36,6 +37,8 @@ _EDGE = 0.5
 """A period reaches as far as its rows stay above this share of that threshold."""
 _CHANCE = 5.0
 """In standard errors: the autocorrelation of independent rows exceeds it in no column."""
+_FALSE_PERIODS = 1e-3
+"""The share of tables of independent rows in which chance may make a period."""
 _MAD_IN_DEVIATIONS = 0.6745
 """Of a normal distribution."""
 _FAR = 100.0
@@ -119,12 +122,20 @@ def _periods(distances: Array, columns: int) -> list[tuple[int, int]]:
     for first, end in spans(~raised):
         raised[first:end] = end - first < _SMOOTHING and first > 0 and end < len(raised)
     peaks = {span: smooth[slice(*span)].max() for span in spans(raised)}
+    abnormal = logs > usual + rise
+    scattered = (abnormal[~raised].sum() + 1) / ((~raised).sum() + 1)
+
+    def is_no_chance(first: int, end: int) -> bool:
+        """In a long-tailed table, unusual rows now and then fall together."""
+        chance = bdtrc(abnormal[first:end].sum() - 1, end - first, scattered)
+        return bool(chance * len(logs) < _FALSE_PERIODS)
+
     periods, room = [], _MOST_SET_ASIDE * len(distances)
     for first, end in sorted(peaks, key=peaks.__getitem__, reverse=True):
-        if peaks[first, end] > usual + rise and end - first <= room:
+        if peaks[first, end] > usual + rise and end - first <= room and is_no_chance(first, end):
             # An upset begins and ends gradually, so the abnormal rows just outside it go too.
             near = np.arange(max(first - _SMOOTHING, 0), min(end + _SMOOTHING, len(logs)))
-            near = near[logs[near] > usual + rise]
+            near = near[abnormal[near]]
             periods.append((int(near.min(initial=first)), int(near.max(initial=end - 1)) + 1))
             room -= end - first
     return periods

@@ -27,6 +27,7 @@ from rankfold.core.model.monitor import (
 )
 from rankfold.core.model.scaler import NOWHERE
 from rankfold.core.monitoring.subset import as_slice
+from rankfold.core.monitoring.time_order.single import LinearMap
 from rankfold.core.monitoring.time_order.timeline import Timeline, ages
 
 Reader = Callable[[Array], Matrix]
@@ -85,14 +86,14 @@ def innovations_of(z: Array, coefficients: Array, age: Array) -> Array:
     return result
 
 
-def distances_of(rows: Array, model: FactorModel) -> Array:
-    """Of rows that may have gaps. A row of nothing but gaps gives NaN."""
-    distances = model.distances(rows)
+def distances_of(rows: Array, model: FactorModel, known: Array | None = None) -> Array:
+    """Of rows that may have gaps; NaN for nothing but gaps. `known` has those of the others."""
+    distances = model.distances(rows) if known is None else known
     gapped = np.flatnonzero(np.isnan(distances))
     counts = np.isnan(rows[gapped]).sum(axis=1)
     gapped, counts = gapped[counts < rows.shape[1]], counts[counts < rows.shape[1]]
     if len(gapped):
-        filled = np.ascontiguousarray(rows[gapped])
+        filled = np.ascontiguousarray(rows[gapped], float)
         model.fill(filled, np.flatnonzero(np.isnan(filled)))
         distances[gapped] = as_if_complete(model.distances(filled), counts, rows.shape[1])
     return distances
@@ -138,11 +139,12 @@ class _Judge:
 
     def __init__(self, monitor: Monitor, dynamics: Dynamics) -> None:
         self.monitor, self.dynamics = monitor, dynamics
-        levels, innovations = monitor.factor_model, dynamics.innovations
-        # Rows are centred once, so the innovations' mean moves with them.
-        shift = levels.mean * (1 - dynamics.coefficients.sum(axis=0))
-        self.innovations = _single(replace(innovations, mean=innovations.mean - shift))
-        self.levels = _single(replace(levels, mean=np.zeros_like(shift)))
+        self.to_residuals = LinearMap.to_residuals(monitor.factor_model)
+        self.to_whitened = LinearMap.to_whitened(dynamics.innovations)
+        self.innovations = replace(dynamics.innovations, mean=np.zeros_like(dynamics.wander_noise))
+        # The innovations' mean, for rows that are centred.
+        gains = 1 - dynamics.coefficients.sum(axis=0)
+        self.drift = (dynamics.innovations.mean - monitor.factor_model.mean * gains).astype("f4")
         self.clips = dynamics.shift_clips.astype(np.float32)
         self.weights = (1 / (WINDOW * dynamics.shift_limits)).astype(np.float32)
 
@@ -153,17 +155,20 @@ class _Judge:
         starts, frozen = self._bad_readings(z, starts, out)
         measured, age = monitor.measure(z, values, out), ages(starts)
 
-        centred = (z.clip(-_FAR, _FAR) if len(measured.spikes.rows) else z).astype("f4", order="F")
-        centred -= monitor.factor_model.mean.astype(np.float32)
         # A spike is left out here, or it would echo in the rows after it.
-        spikes = measured.spikes.positions[measured.spikes.alone]
-        unknown = locate(z, np.append(measured.gaps, spikes))
-        if len(spikes):
-            self.levels.fill(centred, np.ravel_multi_index(unknown, z.shape, order="F"))
-        residuals = self.levels.cell_residuals(centred)
+        spikes, sound = measured.spikes.positions[measured.spikes.alone], z
+        lost = np.append(measured.gaps, spikes)
+        if len(measured.spikes.rows):
+            sound = z.clip(-_FAR, _FAR)
+            monitor.factor_model.fill(sound, lost)
+        centred, unknown = sound.astype(np.float32, order="F"), locate(z, lost)
+        centred -= monitor.factor_model.mean.astype(np.float32)
+        residuals = self.to_residuals(centred)
         centred[unknown] = np.nan
         innovations = innovations_of(centred, dynamics.coefficients, age)
-        sudden = distances_of(innovations, self.innovations)
+        innovations -= self.drift
+        whitened = self.to_whitened(innovations)
+        sudden = distances_of(innovations, self.innovations, np.einsum("ij,ij->i", whitened, whitened))
         lasting = log_excess(sudden, dynamics.usual_log, age)
         shifts = [
             self._shift(at, each, unknown, age) for at, each in enumerate((centred, residuals))
@@ -229,7 +234,7 @@ class _Judge:
         monitor, (level, step, shifted, lasted) = self.monitor, suspects
         monitor.accuse_by_level(out, *level)
         rows, steps = step[0], step[1].astype(float)
-        signs = np.sign(np.nan_to_num(steps - self.innovations.mean))
+        signs = np.sign(np.nan_to_num(steps))
         monitor.accuse(out, rows, blame(steps, self.innovations), signs)
 
         own, residual = np.split(shifted[1], 2, axis=1)
@@ -261,8 +266,3 @@ def _long_runs(repeats: Array, starts: Array, limits: Array) -> tuple[Array, Arr
     return rows, suspects[at]
 
 
-def _single(model: FactorModel) -> FactorModel:
-    mean, noise, factors = (
-        each.astype(np.float32) for each in (model.mean, model.noise, model.factors)
-    )
-    return replace(model, mean=mean, noise=noise, factors=factors)

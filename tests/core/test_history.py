@@ -1,0 +1,128 @@
+"""What training sets aside, and what it must not."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from rankfold import Reducer
+from rankfold.core import training
+from rankfold.core.fit.options import FitOptions
+from rankfold.core.model.inputs import InputSchema
+from simulated import DRAWS, Source, in_chunks
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def spans(reducer):
+    return [(period.first_row, period.last_row) for period in reducer.periods_]
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "in time order"])
+@pytest.mark.parametrize("rows", [30, 150])
+def test_an_upset_is_named_and_costs_no_detection(kind, rows):
+    source = Source(kind=kind)
+    history, faulty = source(1000), source(500)
+    history[400 : 400 + rows, 4] += 5
+    faulty[:, 4] += 5
+    reducer = Reducer().fit(history)
+    [period] = reducer.periods_
+    assert_allclose([period.first_row, period.last_row], [400, 399 + rows], atol=6)
+    assert period.columns[0] == "x4"
+    assert reducer.diagnose(faulty).alarm.mean() > 0.99
+    assert not reducer.drift(history).drifted
+    assert reducer.drift(faulty).drifted
+    assert pickle.loads(pickle.dumps(reducer)).periods_ == reducer.periods_
+    assert not Reducer(keep_upsets=True).fit(history).periods_
+
+
+def test_a_table_on_disk_loses_the_same_period_as_one_in_memory():
+    history = Source(6, kind="in time order")(30_000)
+    history[10_000:13_000] = 50 + history[10_000:13_000] / 100
+    inputs = InputSchema(tuple(f"x{at}" for at in range(6)))
+    fit, reducer = training.fit(in_chunks(history, 1000), inputs, FitOptions()), Reducer()
+    assert_allclose(fit.model.components, reducer.fit(history).components_, atol=1e-9)
+    assert fit.periods == reducer.periods_
+    [(first, last)] = spans(reducer)
+    assert 9900 < first <= 10_000
+    assert 12_999 <= last < 13_100
+
+
+@pytest.mark.parametrize("kind", DRAWS)
+def test_clean_history_is_kept_whole(kind):
+    assert not any(Reducer().fit(Source(kind=kind, seed=seed)(600)).periods_ for seed in range(4))
+
+
+def test_a_mode_that_recurs_is_normal():
+    source = Source(kind="in time order")
+    history, mode = source(2000), 4 * source.rng.normal(size=20)
+    for first in (200, 900, 1600):
+        history[first : first + 100] += mode
+    reducer = Reducer().fit(history)
+    assert not reducer.periods_
+    assert reducer.diagnose(source(1000) + mode).alarm.mean() < 0.1
+
+
+def test_unusual_rows_that_are_no_period_are_learned_from():
+    source = Source()
+    table = source(1000)
+    table[-80:, :3] += 8  # a small class, at the end of a sorted table
+    assert not Reducer().fit(table).periods_
+    assert not Reducer().fit(source.rng.permutation(table)).periods_
+
+
+def test_rows_left_out_as_gross_errors_set_no_limit():
+    source = Source()
+    table = source(1000)
+    clean = Reducer().fit(table).limits_
+    table[::25] = source.rng.normal(size=(40, 20)) * 10 ** source.rng.uniform(2, 4, (40, 20))
+    reducer = Reducer().fit(table)
+    assert len(reducer.gross_rows_) == 40
+    assert reducer.limits_.distance == pytest.approx(clean.distance, rel=0.15)
+    assert reducer.limits_.spike == clean.spike
+
+
+def test_spikes_that_a_source_keeps_making_are_bad_readings_and_no_alarms():
+    source = Source()
+    table, batch = source(3000), source(3000)
+    for rows in (table, batch):
+        rows[::25, 3] = 9999
+    found = Reducer().fit(table).diagnose(batch)
+    assert found.alarm.mean() < 0.02
+    assert np.flatnonzero(found.bad_readings == "x3 (spike)").tolist() == list(range(0, 3000, 25))
+    first = Reducer().fit(source(3000)).diagnose(batch).iloc[0]
+    assert (first.alarm, first.bad_readings) == (True, "x3 (spike)")
+
+
+def test_a_column_seen_once_is_not_a_constant():
+    table = pd.DataFrame(Source()(200)).assign(once=np.nan, fixed=1.0).rename(columns=str)
+    table.loc[3, "once"] = 7
+    assert Reducer().fit(table).left_out_ == {"once": "empty", "fixed": "constant"}
+
+
+@pytest.mark.parametrize("rows", [90, 99, 100, 150])
+def test_a_relation_between_two_columns_is_known_from_few_rows(rows):
+    source = Source()
+    table, batch = source(rows), source(200)
+    for each in (table, batch):
+        each[:, 0] = source.rng.normal(size=len(each))
+        each[:, 1] = each[:, 0] + 0.01 * source.rng.normal(size=len(each))
+    reducer = Reducer().fit(table)
+    assert reducer.diagnose(batch).alarm.mean() < 0.05
+    batch[:, 1] += 1
+    assert reducer.diagnose(batch).alarm.mean() > 0.9
+
+
+@pytest.mark.parametrize("upset", ["fault 1", "fault 4", "shutdown"])
+def test_tennessee_eastman_with_a_spoiled_history(shared_data, upset):
+    def load(number):
+        return np.loadtxt(shared_data / "tennessee_eastman" / f"d{number:02}_te.dat")
+
+    history, faults = load(0), np.vstack([load(number)[160:] for number in (1, 4, 5, 11, 19)])
+    clean = Reducer().fit(history)
+    assert not clean.periods_
+    history[300:444] = 0 if upset == "shutdown" else load(int(upset[-1]))[160:304]
+    found = Reducer().fit(history).diagnose(faults).alarm.mean()
+    assert found > clean.diagnose(faults).alarm.mean() - 0.03
