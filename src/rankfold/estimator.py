@@ -36,7 +36,7 @@ from rankfold.core.model.monitor import Diagnosis, Setup
 from rankfold.core.monitoring.drift import Drift, assess
 from rankfold.core.monitoring.events import events_in_order
 from rankfold.core.monitoring.findings import Event
-from rankfold.core.monitoring.history import Plan
+from rankfold.core.monitoring.history import RowPlan
 from rankfold.core.monitoring.subset import take
 from rankfold.core.monitoring.time_order import sequence
 from rankfold.core.monitoring.time_order.timeline import Timeline
@@ -153,12 +153,12 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         options = self._options()
         values, inputs = self._training_values(X)
         codes, target = _codes(groups), _target(y) if self.supervised else None
-        plan = Plan(seek_upsets=sample_weight is None)
+        plan = RowPlan(seek_upsets=sample_weight is None)
         if self.time_order:
             if sample_weight is not None:
                 raise ConfigError("sample_weight repeats rows, so it cannot go with time_order.")
             timeline = _timeline(values, X, groups)
-            plan = Plan(timeline, True, setup=Setup(interval=timeline.interval))
+            plan = RowPlan(timeline, True, setup=Setup(interval=timeline.interval))
         if sample_weight is not None:
             rows = repeats_for(sample_weight, values)
             values, codes = values[rows], None if codes is None else codes[rows]

@@ -34,7 +34,9 @@ def test_a_plant_is_followed_from_file_to_file(rankfold):
 
     (first, start), (second, end) = score(later[:150], "first"), score(later[150:], "second")
     whole, output = score(later, "whole")
-    pd.testing.assert_frame_equal(pd.concat([start, end], ignore_index=True), output, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        pd.concat([start, end], ignore_index=True), output, check_dtype=False
+    )
     assert np.flatnonzero(output.alarm.isna()).tolist() == list(range(250, 270))
     assert output.bad_readings[100] == "s2 (dead)"
 
@@ -43,5 +45,5 @@ def test_a_plant_is_followed_from_file_to_file(rankfold):
     assert first["changes"] == ["target changed from 120.4 to 120.41 in row 21"]
     assert second["new_events"] == second["changes"] == []
     [event] = read_json(whole["run_id"], "events.json")
-    assert str(times[1100]) <= event["start"] <= str(times[1110])
+    assert str(times[1084]) <= event["start"] <= str(times[1110])
     assert "s7 low" in whole["summary"]

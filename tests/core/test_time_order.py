@@ -80,7 +80,11 @@ def test_columns_that_wander_together_are_still_held_to_each_other():
 def test_bad_readings_are_named_and_raise_no_alarm(reducer, batch):
     batch[100:, 9], batch[300:, 2], batch[50] = batch[100, 9], np.nan, np.nan
     found = reducer.diagnose(batch)
-    assert found.bad_readings[[105, 110, 310]].tolist() == ["", "x9 (frozen)", "x2 (dead); x9 (frozen)"]
+    assert found.bad_readings[[105, 110, 310]].tolist() == [
+        "",
+        "x9 (frozen)",
+        "x2 (dead); x9 (frozen)",
+    ]
     assert found.alarm[110:].mean() < 0.05
     assert np.flatnonzero(found.alarm.isna()).tolist() == [50]
 
@@ -153,7 +157,9 @@ def test_the_order_of_the_file_does_not_matter(reducer, troubled):
     frame = pd.DataFrame(troubled, TIMES)
     expected = reducer.diagnose(frame)
     for other in (frame[::-1], frame.sample(frac=1, random_state=0)):
-        pd.testing.assert_frame_equal(reducer.diagnose(other).sort_index(), expected, check_freq=False)
+        pd.testing.assert_frame_equal(
+            reducer.diagnose(other).sort_index(), expected, check_freq=False
+        )
     event = reducer.events(frame[::-1]).query("alarms > 20").iloc[0]
     assert TIMES[200] <= event.start <= event.peak <= event.end <= TIMES[420]
 
@@ -173,7 +179,9 @@ def test_each_machine_has_its_own_sequence(reducer, troubled):
 
 def test_an_update_keeps_time_order(batch):
     source = Source(kind="in time order")
-    reducer = Reducer(time_order=True).fit(source(2000)).partial_fit(hide(source(2000), 0.02, source.rng))
+    reducer = (
+        Reducer(time_order=True).fit(source(2000)).partial_fit(hide(source(2000), 0.02, source.rng))
+    )
     assert reducer.diagnose(source(5000)).alarm.mean() < 0.02
     batch[:, 4] += 2.5
     assert reducer.diagnose(batch).alarm.mean() > 0.8
@@ -191,7 +199,9 @@ def test_events_of_chunks_merge_into_those_of_the_whole(troubled):
     for start in range(0, ROWS, 3):
         rows = troubled[start : start + 3]
         notes = notes.merged(Notes.of(monitor, start, rows, monitor.diagnose(rows)))
-    found = [(e.first_row, e.last_row, e.alarms, e.columns) for e in notes.events(plain._model.columns)]
+    found = [
+        (e.first_row, e.last_row, e.alarms, e.columns) for e in notes.events(plain._model.columns)
+    ]
     expected = plain.events(troubled)[["start", "end", "alarms", "columns"]]
     assert found == list(expected.itertuples(index=False, name=None)) != []
 

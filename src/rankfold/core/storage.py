@@ -40,6 +40,7 @@ BASELINE = Record(
     alarm_rate="alarm_rate",
     false_alarm_rate="false_alarm_rate",
     rows="rows",
+    component_changes="component_changes",
     upset_signals="upset_signals",
     upset_columns="upset_columns",
 )

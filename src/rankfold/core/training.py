@@ -14,7 +14,7 @@ from rankfold.core.model.model import Model
 from rankfold.core.monitoring.calibration import Calibration, Earlier, calibrate
 from rankfold.core.monitoring.drift import with_upsets
 from rankfold.core.monitoring.findings import Period
-from rankfold.core.monitoring.history import History, Plan, review
+from rankfold.core.monitoring.history import History, RowPlan, review
 from rankfold.core.selection.rules import Chosen, Selection, choose_k
 from rankfold.core.selection.supervised import continued, project_supervised
 from rankfold.core.stats.chunks import Table
@@ -63,7 +63,7 @@ def summarize_history(
     options: FitOptions,
     groups: Array | None = None,
     target: Target | None = None,
-    plan: Plan | None = None,
+    plan: RowPlan | None = None,
     prior: SufficientStatistics | None = None,
 ) -> tuple[Statistics, History]:
     """`summarize`, without the rows that `plan` leaves out and the upsets among the rest."""
@@ -74,7 +74,7 @@ def summarize_history(
             part, inputs, options, None if groups is None else groups[rows], prior, labels
         )
 
-    plan = plan or Plan()
+    plan = plan or RowPlan()
     # An upset may be the very thing that a target labels, and a group out of time is no period.
     keep_upsets = options.keep_upsets or target or (groups is not None and not plan.timeline)
     return review(table, summarize_rows, replace(plan, seek_upsets=False) if keep_upsets else plan)
@@ -144,7 +144,7 @@ def fit(
     options: FitOptions,
     groups: Array | None = None,
     target: Target | None = None,
-    plan: Plan | None = None,
+    plan: RowPlan | None = None,
 ) -> Fit:
     statistics, history = summarize_history(table, inputs, options, groups, target, plan)
     return fit_model(statistics, choose_k(statistics, options), options, history)
@@ -155,7 +155,7 @@ def update(
     table: Table,
     forget: float = 0.0,
     target: Target | None = None,
-    plan: Plan | None = None,
+    plan: RowPlan | None = None,
 ) -> Fit:
     """The columns in use and k stay. Scales, components and limits follow the rows.
 

@@ -9,6 +9,7 @@ from rankfold.core.fit.folds import EffectiveSize
 from rankfold.core.fit.summarize import Statistics
 from rankfold.core.model.cells import CACHE_CELLS, SAMPLE_CELLS, Array, Matrix, dense
 from rankfold.core.model.factor_model import FactorModel
+from rankfold.core.model.projection import Projection
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.autocorrelation import CLIP
 from rankfold.core.stats.sampling import spread_positions
@@ -26,6 +27,8 @@ _CHANCE_RATIO = 2.5
 """Twenty runs of independent rows exceed this ratio of variances about once in 3,000 times."""
 _LEAST_VARIANCE = 0.01
 """Of a z-score: the error in a column that hardly moves is not measured in a smaller unit."""
+_WATCHED_COMPONENTS = 50
+"""Later ones lie too close together to keep a direction."""
 _STILL = 1e-12
 """A variance that is only rounding."""
 
@@ -72,6 +75,20 @@ class Readings:
         """One per column signal, each (rows, columns). All but the last are zero in a gap."""
         seen = np.where(self.gaps, 0, self.z)
         return [seen, np.abs(seen), np.abs(self.residuals), self.gaps.astype(np.float64)]
+
+    def component_changes(self, projection: Projection) -> Array:
+        """(3, components): how far each has shifted, the tangent of the angle by which it has
+        turned, and the standard error of that tangent from one row.
+        """
+        all_scores, watched = projection.scores(self.z), slice(_WATCHED_COMPONENTS)
+        scores = (all_scores * projection.inverse_deviations)[:, watched]
+        shifts = np.abs(scores.clip(-CLIP, CLIP).mean(axis=0))
+        # Regressing the residuals on a component's scores gives the tangent.
+        residuals = (self.z - projection.mean) * projection.weights - all_scores @ projection.axes.T
+        slopes = np.linalg.norm(residuals.T @ scores, axis=0) / len(scores)
+        noise = np.einsum("ij,ij->i", residuals, residuals) @ np.square(scores) / len(scores)
+        units = projection.inverse_deviations[watched] / np.square(scores).mean(axis=0).clip(1)
+        return np.stack([shifts, slopes * units, np.sqrt(noise) * units])
 
     def sums_and_counts(self, runs: int) -> tuple[Array, Array]:
         """Each (signals, runs, columns), over runs of consecutive rows."""
@@ -152,6 +169,8 @@ class Baseline:
     """Among held-out training rows, spikes included."""
     false_alarm_rate: float
     rows: float
+    component_changes: Array | float = 0.0
+    """The shifts and turns that training rows show: unlike the fit, drift clips them."""
     upset_signals: Mapping[str, float] = field(default_factory=dict)
     """What the training table showed with the upsets that were set aside: that much is no drift."""
     upset_columns: Array | float = 0.0
@@ -161,6 +180,7 @@ class Baseline:
         cls,
         statistics: Statistics,
         factor_models: Mapping[int, FactorModel],
+        projection: Projection,
         alarm_rate: float,
         false_alarm_rate: float,
     ) -> "Baseline":
@@ -185,6 +205,7 @@ class Baseline:
             alarm_rate=alarm_rate,
             false_alarm_rate=false_alarm_rate,
             rows=statistics.covariance.rows,
+            component_changes=held.component_changes(projection)[:2],
         )
 
     def converted(self, factor: Array, offset: Array) -> "Baseline":
@@ -200,6 +221,7 @@ class Baseline:
             autocorrelation=own * self.autocorrelation + share * other.autocorrelation,
             error=own * self.error + share * other.error,
             error_deviation=own * self.error_deviation + share * other.error_deviation,
+            component_changes=self.component_changes,
             upset_signals=self.upset_signals,
             upset_columns=self.upset_columns,
         )

@@ -67,7 +67,7 @@ def calibrate(
     rows, width = statistics.covariance.rows, statistics.shape[1]
     folds, correlations, seed = statistics.folds, statistics.correlations, statistics.seed
     plain = NormalModels.of(folds, correlations, statistics.depth, seed)
-    models = plain.shrunk(folds, correlations, seed).allowing(rare_level_noise(scaler))
+    models = plain.shrunk(folds, correlations).allowing(rare_level_noise(scaler))
     for_gaps = {fold: each.factor_model() for fold, each in plain.by_fold.items()}
 
     sound = _sound_rows(statistics)
@@ -91,7 +91,8 @@ def calibrate(
 
     ratios = limits.ratios(held_out.t2, held_out.q, held_out.distance).values()
     exceeded = np.count_nonzero(np.fmax(*ratios) > 1) / max(len(held_out.t2), 1)
-    baseline = Baseline.of(statistics, for_gaps, max(rate, exceeded) + held_out.spiked, rate)
+    alarm_rate = max(rate, exceeded) + held_out.spiked
+    baseline = Baseline.of(statistics, for_gaps, projection, alarm_rate, rate)
     if earlier:
         before = earlier.calibration.baseline.converted(*conversion(earlier.monitor.scaler, scaler))
         baseline = before.mixed(baseline, 1 - earlier.rows / rows)

@@ -23,7 +23,7 @@ from rankfold.core.monitoring.baseline import (
     Readings,
     rows_to_read,
 )
-from rankfold.core.stats.autocorrelation import CLIP, autocorrelation_of, series_of
+from rankfold.core.stats.autocorrelation import autocorrelation_of, series_of
 from rankfold.core.stats.sampling import Sample
 
 _CHANCE = 0.002
@@ -46,8 +46,6 @@ _SLOWER = 0.75
 """A whole row changes as slowly as its columns at this quantile do."""
 _READ_CELLS = 2_000_000
 """Enough for chance to be small beside what matters."""
-_WATCHED_COMPONENTS = 50
-"""Later ones lie too close together to keep a direction."""
 _LEAST_WORTH = 15
 """A batch worth fewer independent rows cannot show a shift of one standard deviation."""
 _LEAST_UNIT = 0.05
@@ -189,7 +187,7 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
     signals = [
         _alarm_rate(baseline, alarms, sample.table_rows, chance),
         _reconstruction(baseline, readings, chance),
-        *_component_signals(model, readings, chance),
+        *_component_signals(model, baseline, readings, chance),
     ]
     signals = [_allowing_upsets(signal, baseline) for signal in signals]
     for kind, at in enumerate((sizes / limits).argmax(axis=1)):
@@ -368,30 +366,22 @@ def _reconstruction(baseline: Baseline, readings: Readings, chance: _Chance) -> 
     return Signal.of(SignalKind.RECONSTRUCTION, readings.error.mean() / usual, limit)
 
 
-def _component_signals(model: Model, readings: Readings, chance: _Chance) -> list[Signal]:
+def _component_signals(
+    model: Model, baseline: Baseline, readings: Readings, chance: _Chance
+) -> list[Signal]:
     projection, typical = model.monitor.projection, chance.typical()
-    all_scores = projection.scores(readings.z)
-    watched = slice(_WATCHED_COMPONENTS)
-    scores = (all_scores * projection.inverse_deviations)[:, watched]
-    k, rows = scores.shape[1], len(scores)
-    shares = np.square(projection.axes[:, watched])
+    shifts, tangents, errors = readings.component_changes(projection)
+    usual_shifts, usual_tangents = np.broadcast_to(baseline.component_changes, (2, len(shifts)))
+    shares = np.square(projection.axes[:, : len(shifts)])
     by_component = _Chance(chance.batch[SHIFT] @ shares, chance.training[SHIFT] @ shares)
-    shifts = np.abs(scores.clip(-CLIP, CLIP).mean(axis=0))
-    shift_limits = np.hypot(_MATTERS, by_component.bound(_SCORE_SPREAD, 1, k))
-    shifted = np.argmax(shifts / shift_limits)
+    limits = usual_shifts + np.hypot(_MATTERS, by_component.bound(_SCORE_SPREAD, 1, len(shifts)))
+    shifted = np.argmax(shifts / limits)
 
-    # Regressing the residuals on a component's scores gives the tangent of the angle it turned.
-    residuals = (readings.z - projection.mean) * projection.weights
-    residuals -= all_scores @ projection.axes.T
-    slopes = np.linalg.norm(residuals.T @ scores, axis=0) / rows
-    noise = np.einsum("ij,ij->i", residuals, residuals) @ np.square(scores) / rows
-    units = projection.inverse_deviations[watched] / np.maximum(np.square(scores).mean(axis=0), 1)
-    tangents = slopes * units
-    errors = units * np.sqrt(noise * (typical.batch + typical.training))
-    bounds = np.hypot(_TURN_MATTERS, _TURN_DOUBT * errors)
+    errors *= np.sqrt(typical.batch + typical.training)
+    bounds = usual_tangents + np.hypot(_TURN_MATTERS, _TURN_DOUBT * errors)
     worst = np.argmax(tangents / bounds)
     turn, turn_limit = np.degrees(np.arctan([tangents[worst], bounds[worst]]))
     return [
-        Signal.of(SignalKind.SCORE_SHIFT, shifts[shifted], shift_limits[shifted]),
+        Signal.of(SignalKind.SCORE_SHIFT, shifts[shifted], limits[shifted]),
         Signal.of(SignalKind.ROTATION, turn, turn_limit),
     ]

@@ -25,7 +25,7 @@ _ONE_WAY = 0.5
 
 
 @dataclass(frozen=True)
-class Run:
+class Burst:
     """Alarms with short gaps between them. Positions count along the timeline."""
 
     first: int
@@ -38,7 +38,7 @@ class Run:
     """By column and sign. The first cause of an alarm counts most."""
 
     @classmethod
-    def of(cls, positions: Array, alarms: Diagnosis) -> "Run":
+    def of(cls, positions: Array, alarms: Diagnosis) -> "Burst":
         blame = Counter[tuple[int, int]]()
         for place in range(CAUSES):
             named = alarms.causes[:, place] >= 0
@@ -50,10 +50,10 @@ class Run:
         raised_by = np.bincount(alarms.raised_by, minlength=len(STATISTICS))
         return cls(first, last, top, float(alarms.severity[peak]), raised_by, blame)
 
-    def __add__(self, later: "Run") -> "Run":
+    def __add__(self, later: "Burst") -> "Burst":
         worse = max(self, later, key=lambda run: run.severity)
         raised_by, blame = self.raised_by + later.raised_by, self.blame + later.blame
-        return Run(self.first, later.last, worse.peak, worse.severity, raised_by, blame)
+        return Burst(self.first, later.last, worse.peak, worse.severity, raised_by, blame)
 
     @property
     def alarms(self) -> int:
@@ -101,7 +101,7 @@ def events_in_order(
         continues = len(own) < len(together)
         is_severe = monitor.dynamics and (diagnosis.severity[order[own]] >= _SEVERE).any()
         if len(own) and (continues or is_severe or len(own) >= _LEAST_ALARMS):
-            event = Run.of(own, diagnosis[order[own]]).event(monitor.scaler.columns, timeline)
+            event = Burst.of(own, diagnosis[order[own]]).event(monitor.scaler.columns, timeline)
             events.append(replace(event, continues=continues))
     return sorted(events, key=lambda event: event.start or "")
 
@@ -110,7 +110,7 @@ def events_in_order(
 class Notes:
     """What is worth telling about some consecutive rows of a file."""
 
-    runs: list[Run] = field(default_factory=list)
+    runs: list[Burst] = field(default_factory=list)
     """The long ones, and the first and the last, which the rows beyond may lengthen."""
     bad: dict[tuple[int, int], BadReading] = field(default_factory=dict)
     changes: dict[int, Change] = field(default_factory=dict)
@@ -123,7 +123,7 @@ class Notes:
         kept[:1] = kept[-1:] = True
         runs = [alarms[cuts[at] : cuts[at + 1]] for at in np.flatnonzero(kept)]
         return cls(
-            [Run.of(start + rows, diagnosis[rows]) for rows in runs],
+            [Burst.of(start + rows, diagnosis[rows]) for rows in runs],
             _bad_readings(monitor, start, diagnosis.bad),
             _changes(monitor, start, values, diagnosis.judged),
         )

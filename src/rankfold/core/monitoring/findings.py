@@ -6,7 +6,7 @@ from typing import Literal
 from rankfold.wording import counted, listed
 
 Direction = Literal["high", "low", "erratic"]
-Reason = Literal["upset", "excluded", "not running"]
+Grounds = Literal["upset", "excluded", "not running"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Period:
     last_row: int
     """In time, so in a newest-first file it is the smaller number."""
     rows: int
-    reason: Reason
+    reason: Grounds
     columns: tuple[str, ...] = ()
     """Those that an upset shows in most."""
     start: str | None = None

@@ -10,7 +10,7 @@ from rankfold.core.fit.summarize import Statistics
 from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, is_sparse
 from rankfold.core.model.monitor import Setup
 from rankfold.core.monitoring import upsets
-from rankfold.core.monitoring.findings import Period, Reason
+from rankfold.core.monitoring.findings import Grounds, Period
 from rankfold.core.monitoring.subset import Subset, rows_at, take
 from rankfold.core.monitoring.time_order.learning import TOO_FEW_ROWS, Stretches
 from rankfold.core.monitoring.time_order.timeline import Timeline, spans
@@ -37,14 +37,14 @@ Summarize = Callable[[Table, Array | slice], Statistics]
 
 
 @dataclass(frozen=True)
-class Plan:
+class RowPlan:
     """What the user has said about a training table's order and its rows."""
 
     timeline: Timeline | None = None
     """None if the table has no times, and time order was not asked for."""
     time_order: bool | None = False
     """None leaves it to how much the rows resemble their neighbours."""
-    left_out: Mapping[Reason, Array] = field(default_factory=dict)
+    left_out: Mapping[Grounds, Array] = field(default_factory=dict)
     """A truth value for each row."""
     setup: Setup = field(default_factory=Setup)
     seek_upsets: bool = True
@@ -61,7 +61,7 @@ class History:
     rows_left_out: int = 0
 
 
-def review(table: Table, summarize: Summarize, plan: Plan) -> tuple[Statistics, History]:
+def review(table: Table, summarize: Summarize, plan: RowPlan) -> tuple[Statistics, History]:
     """The statistics of the rows to learn from. Their row numbers are those of `table`."""
     if not plan.timeline and not plan.left_out:
         statistics = summarize(table, slice(None))
@@ -117,7 +117,7 @@ def _may_hold_periods(statistics: Statistics, values: Matrix) -> bool:
 
 
 def _upsets(
-    statistics: Statistics, timeline: Timeline, plan: Plan
+    statistics: Statistics, timeline: Timeline, plan: RowPlan
 ) -> list[tuple[Array, tuple[str, ...]]]:
     """The rows of each, and the columns that it shows in."""
     sample, scaler, order = statistics.sample, statistics.scaler, timeline.order
@@ -172,7 +172,7 @@ def _stretches(
 
 
 def _period(
-    timeline: Timeline, rows: Array, reason: Reason, columns: tuple[str, ...] = ()
+    timeline: Timeline, rows: Array, reason: Grounds, columns: tuple[str, ...] = ()
 ) -> Period:
     first, last = int(rows[0]), int(rows[-1])
     start, end = timeline.time_of(first), timeline.time_of(last)

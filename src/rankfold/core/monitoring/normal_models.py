@@ -1,14 +1,15 @@
 """The distribution of normal rows: from all of them, and from those outside each fold."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from rankfold.core.fit.splits import Folds, Split
 from rankfold.core.model.cells import Array
 from rankfold.core.model.scaler import Scaler
-from rankfold.core.stats.covariance import Covariance
+from rankfold.core.stats.covariance import Covariance, Moments
 from rankfold.core.stats.eigen import SMALL, Spectrum, sketch
 from rankfold.core.stats.factor_analysis import (
     Factors,
@@ -23,8 +24,8 @@ _PLENTY = 10
 """From this many rows a column on, shrinkage changes too little to be worth its time."""
 _SHRINKAGES = np.array([0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 1])
 """Fine near zero, where a little more would drown a nearly exact relation between columns."""
-_FOLDS_TRIED = 2
-"""The likelihood is flat near its best, so two folds find a shrinkage that is good enough."""
+_CELLS_TRIED = 4_000
+"""The likelihood is flat near its best, so folds with this many cells find a good shrinkage."""
 _LEVEL_VARIANCE = 0.1
 """That of a level in one row of nine."""
 _LEAST_ROWS = 30
@@ -38,6 +39,8 @@ class NormalModels:
     """Each has never seen its fold."""
     depth: float
     """How many directions were estimated, which tells how much further out new rows lie."""
+    spectra: dict[int, Spectrum] = field(default_factory=dict)
+    """Those that `by_fold` was made from."""
 
     @classmethod
     def of(cls, folds: Folds, spectrum: Spectrum, depth: int, seed: int) -> "NormalModels":
@@ -45,15 +48,13 @@ class NormalModels:
         weights = correlation_weights(folds.total)
         # The depth is one at least even where nothing stands clear, so a lone vector may be noise.
         hint = spectrum.vectors[:, :depth] if depth > 1 else None
-        by_fold = {
-            split.fold: factors_of(
-                split.training, weights, sketch(split.training, weights, depth, seed, hint), depth
-            )
-            for split in folds.splits()
-        }
-        return cls(factors_of(folds.total, weights, spectrum, depth), by_fold, depth)
+        spectra, by_fold = {}, {}
+        for split in folds.splits():
+            spectra[split.fold] = sketch(split.training, weights, depth, seed, hint)
+            by_fold[split.fold] = factors_of(split.training, weights, spectra[split.fold], depth)
+        return cls(factors_of(folds.total, weights, spectrum, depth), by_fold, depth, spectra)
 
-    def shrunk(self, folds: Folds, spectrum: Spectrum, seed: int) -> "NormalModels":
+    def shrunk(self, folds: Folds, spectrum: Spectrum) -> "NormalModels":
         """The full covariance, drawn towards the factor model as far as held-out rows favour.
 
         A factor model misses relations between a few columns, and a full covariance of few rows
@@ -66,10 +67,15 @@ class NormalModels:
             return self
         targets, splits = self, list(folds.splits())
         if self.depth == columns:
-            targets = self.of(folds, spectrum, clear_count(spectrum, weights, total.rows), seed)
+            depth = clear_count(spectrum, weights, total.rows)
+            clear = {
+                split.fold: factors_of(split.training, weights, self.spectra[split.fold], depth)
+                for split in splits
+            }
+            targets = NormalModels(factors_of(total, weights, spectrum, depth), clear, depth)
         tried = [
             _likelihoods(split, targets.by_fold[split.fold], weights)
-            for split in splits[:_FOLDS_TRIED]
+            for split in splits[: math.ceil(_CELLS_TRIED * len(splits) / (total.rows * columns))]
         ]
         if not tried:
             return self
@@ -106,7 +112,10 @@ def rare_level_noise(scaler: Scaler) -> Array:
 
 
 def _matrix(covariance: Covariance) -> Array:
-    return covariance.times(np.eye(len(covariance.mean)))
+    ones = np.ones(len(covariance.mean))
+    if isinstance(covariance, Moments):
+        return covariance.matrix(ones)
+    return covariance.times(np.diag(ones))
 
 
 def _likelihoods(split: Split, target: Factors, weights: Array) -> Array:

@@ -15,7 +15,7 @@ from rankfold.core.model.inputs import names
 from rankfold.core.model.inputs.roles import Reason
 from rankfold.core.model.monitor import Setup
 from rankfold.core.monitoring import findings
-from rankfold.core.monitoring.history import Plan
+from rankfold.core.monitoring.history import RowPlan
 from rankfold.core.monitoring.time_order.timeline import Timeline, stamps_of
 from rankfold.errors import ConfigError, DataError
 from rankfold.tables.dataset import Dataset
@@ -28,7 +28,7 @@ _GLANCE = 1_000
 """The first rows, which show what kind of times a column holds."""
 
 
-def plan_of(dataset: Dataset, settings: Settings) -> Plan:
+def plan_of(dataset: Dataset, settings: Settings) -> RowPlan:
     """For training."""
     columns = _named(dataset, settings.time) if settings.time else _detected(dataset)
     times, day_first = _times(dataset, columns, None, needed=bool(settings.time))
@@ -36,7 +36,7 @@ def plan_of(dataset: Dataset, settings: Settings) -> Plan:
     if times is not None or settings.time == ROWS:
         timeline = Timeline.of(dataset.rows, times, _groups(dataset, settings.groups))
 
-    left_out: dict[findings.Reason, Array] = {}
+    left_out: dict[findings.Grounds, Array] = {}
     if settings.exclude_periods:
         left_out["excluded"] = _within(dataset, settings.exclude_periods, timeline, day_first)
     if settings.running:
@@ -46,10 +46,10 @@ def plan_of(dataset: Dataset, settings: Settings) -> Plan:
         columns = () if times is None else columns
         setup = Setup(columns, day_first, timeline.interval, settings.groups, settings.running)
     time_order = None if settings.time is None else settings.time != NONE
-    return Plan(timeline, time_order, left_out, setup, seek_upsets=settings.time != NONE)
+    return RowPlan(timeline, time_order, left_out, setup, seek_upsets=settings.time != NONE)
 
 
-def plan_of_update(dataset: Dataset, settings: Settings, trained: Setup) -> Plan:
+def plan_of_update(dataset: Dataset, settings: Settings, trained: Setup) -> RowPlan:
     """An update keeps what is known of order, so its plan only says which rows to leave out."""
     settings = settings.model_copy(update={"running": trained.running, "groups": None})
     plan = replace(plan_of(dataset, settings), time_order=False)

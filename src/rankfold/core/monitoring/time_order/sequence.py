@@ -168,7 +168,9 @@ class _Judge:
         innovations = innovations_of(centred, dynamics.coefficients, age)
         innovations -= self.drift
         whitened = self.to_whitened(innovations)
-        sudden = distances_of(innovations, self.innovations, np.einsum("ij,ij->i", whitened, whitened))
+        sudden = distances_of(
+            innovations, self.innovations, np.einsum("ij,ij->i", whitened, whitened)
+        )
         lasting = log_excess(sudden, dynamics.usual_log, age)
         shifts = [
             self._shift(at, each, unknown, age) for at, each in enumerate((centred, residuals))
@@ -264,5 +266,3 @@ def _long_runs(repeats: Array, starts: Array, limits: Array) -> tuple[Array, Arr
     starts = np.append(True, starts[1:])
     rows, at = np.nonzero(run_lengths(repeats[:, suspects], starts) >= limits[suspects])
     return rows, suspects[at]
-
-
