@@ -19,6 +19,7 @@ from rankfold.core.selection.rules import Chosen, Selection, choose_k
 from rankfold.core.selection.supervised import continued, project_supervised
 from rankfold.core.stats.chunks import Table
 from rankfold.core.stats.eigen import Solver, solver_for
+from rankfold.core.stats.factor_analysis import MOST_FACTORS
 from rankfold.errors import ConfigError
 
 __all__ = ["Fit", "choose_k", "fit", "fit_model", "summarize", "summarize_history", "update"]
@@ -190,5 +191,5 @@ def _watched(selection: Selection, options: FitOptions, earlier: Fit | None) -> 
     if selection.target:
         return selection.shared or 1
     if options.n_components in ("cv", "all"):
-        return min(selection.shared or selection.k, selection.k)
+        return min(selection.shared or MOST_FACTORS, selection.k)
     return selection.k

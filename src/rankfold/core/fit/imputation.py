@@ -1,6 +1,6 @@
 """Learn how to estimate gaps from rows that have gaps, by expectation-maximisation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,6 +47,10 @@ class Imputer:
 
     A matrix, or only its diagonal for a table that is held as rows.
     """
+    error: float = 0.0
+    """The variance of an entry of `unseen`, which is simulated, in units of the noise."""
+    hint: Array | None = None
+    """The components behind the factor model, which spare the next search for them."""
 
     def fill(self, rows: Cleaned) -> None:
         self.factor_model.fill(rows.z, rows.gaps)
@@ -81,9 +85,9 @@ def learn_imputer(sample: Cleaned, as_matrix: bool, prior: Prior | None, seed: i
     previous, last_error = cells[gaps], np.inf
     for rounds in range(_MOST_ROUNDS):
         covariance = pool(prior, imputer.covariance(z))
-        spectrum, depth = correlation_spectrum(covariance, observed, seed)
+        spectrum, depth = correlation_spectrum(covariance, observed, seed, imputer.hint)
         factors = factors_of(covariance, correlation_weights(covariance), spectrum, depth)
-        imputer = probe.imputer(factors, as_matrix)
+        imputer = replace(probe.imputer(factors, as_matrix), hint=spectrum.vectors[:, :depth])
         before = cells[gaps]
         imputer.fill(sample)
         estimates = cells[gaps]
@@ -181,4 +185,6 @@ class _Probe:
         factor_model.fill(errors, self.gaps)
         errors -= truth
         unseen = errors.T @ errors if as_matrix else column_squares(errors)
-        return Imputer(factor_model, unseen * self.weight)
+        # Both cells of a pair must be gaps. The model itself came from a sample, and errs as much.
+        error = 2 * (len(self.gaps) / self.noise.size * self.weight) ** 2 * len(self.noise)
+        return Imputer(factor_model, unseen * self.weight, error)

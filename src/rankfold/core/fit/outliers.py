@@ -25,6 +25,8 @@ _HEADROOM = 2.0
 @dataclass(frozen=True)
 class Cleaned:
     scaler: Scaler
+    was_single: bool
+    """The values were float32."""
     z: Matrix
     """Without the rows left out. Gaps are zero, and still to be filled."""
     gaps: Array
@@ -110,4 +112,6 @@ def clean(values: Matrix, scaler: Scaler) -> Cleaned:
         gaps = np.flatnonzero(np.isnan(stored(z)))
     stored(z)[gaps] = 0
     counts = (np.bincount(columns[which], minlength=width) for which in (gross, missing))
-    return Cleaned(scaler, z, gaps, kept, np.flatnonzero(is_gross), *counts)
+    return Cleaned(
+        scaler, values.dtype == np.float32, z, gaps, kept, np.flatnonzero(is_gross), *counts
+    )

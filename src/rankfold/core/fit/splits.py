@@ -7,22 +7,31 @@ from operator import add
 
 import numpy as np
 
-from rankfold.core.model.cells import Array, Matrix
+from rankfold.core.model.cells import SAMPLE_CELLS, Array, Matrix, stored_cells
 from rankfold.core.stats.covariance import (
     Covariance,
     Moments,
     Prior,
     RowCovariance,
+    Stacked,
     pool,
     projected_moments,
 )
+
+_LARGEST_VARIANCE = 1e12
+"""Of z-scores whose sums of squares are far from overflowing float32."""
 
 
 def moments_by_fold(z: Matrix, folds: Array) -> dict[int, Moments]:
     present = np.flatnonzero(np.bincount(folds))
     if len(present) == 1:
         return {int(present[0]): Moments.of(z)}
-    return {int(fold): Moments.of(z[np.flatnonzero(folds == fold)]) for fold in present}
+    return {int(fold): Moments.of(z[_span(np.flatnonzero(folds == fold))]) for fold in present}
+
+
+def _span(rows: Array) -> Array | slice:
+    """Consecutive rows need no copy."""
+    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,10 @@ class MatrixFolds:
     @cached_property
     def total(self) -> Moments:
         return reduce(add, [*self.by_fold.values(), *filter(None, [self.prior])])
+
+    @property
+    def rough(self) -> Moments:
+        return self.total
 
     def splits(self) -> Iterator[Split]:
         for fold, held_out in sorted(self.by_fold.items()):
@@ -66,15 +79,34 @@ class RowFolds:
     def total(self) -> Covariance:
         return pool(self.prior, RowCovariance(self.z, self.unseen))
 
+    @cached_property
+    def rough(self) -> Covariance:
+        """The total to six digits, for work that only counts components or starts a search."""
+        return (
+            pool(self.prior, Stacked([*self._by_fold.values()])) if self._is_large else self.total
+        )
+
+    @cached_property
+    def _is_large(self) -> bool:
+        """Then products are bound by memory, and float32 halves their time."""
+        return (
+            stored_cells(self.z) > SAMPLE_CELLS and self.total.variances.max() < _LARGEST_VARIANCE
+        )
+
+    @cached_property
+    def _by_fold(self) -> dict[int, RowCovariance]:
+        z = self.z.astype(np.float32) if self._is_large else self.z
+        return {
+            fold: RowCovariance(z[np.flatnonzero(self.folds == fold)], self.unseen)
+            for fold in np.unique(self.folds).tolist()
+        }
+
     def splits(self) -> Iterator[Split]:
-        for fold in np.unique(self.folds):
-            inside = self.folds == fold
-            held_out = RowCovariance(self.z[np.flatnonzero(inside)], self.unseen)
-            if not inside.all():
-                training = RowCovariance(self.z[np.flatnonzero(~inside)], self.unseen)
-                yield Split(int(fold), pool(self.prior, training), held_out)
+        for fold, held_out in self._by_fold.items():
+            if others := [part for other, part in self._by_fold.items() if other != fold]:
+                yield Split(fold, pool(self.prior, Stacked(others)), held_out)
             elif self.prior:
-                yield Split(int(fold), self.prior, held_out)
+                yield Split(fold, self.prior, held_out)
 
     def projected(self, axes: Array) -> MatrixFolds:
         prior = projected_moments(self.prior, axes) if self.prior else None

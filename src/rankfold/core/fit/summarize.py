@@ -18,8 +18,16 @@ from rankfold.core.model.factor_model import FactorModel
 from rankfold.core.model.inputs import InputSchema
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.chunks import MOST_COLUMNS, Table
-from rankfold.core.stats.covariance import MATRIX_COLUMNS, Covariance, LowRank, Moments, Prior, pool
-from rankfold.core.stats.eigen import Spectrum
+from rankfold.core.stats.covariance import (
+    MATRIX_COLUMNS,
+    RESIDENT_MATRIX_COLUMNS,
+    Covariance,
+    LowRank,
+    Moments,
+    Prior,
+    pool,
+)
+from rankfold.core.stats.eigen import Spectrum, reweighted
 from rankfold.core.stats.factor_analysis import (
     correlation_spectrum,
     correlation_weights,
@@ -96,6 +104,8 @@ class Statistics:
     effective: EffectiveSize
     observed: Array
     """The share of cells that are not gaps."""
+    imputation_error: float
+    """The variance that estimating the gaps adds to the correlation of two residuals."""
     missing: Array
     gross: Array
     gross_rows: Array
@@ -112,6 +122,11 @@ class Statistics:
         """How many distinct rows stand behind the correlation of two columns."""
         return float(self.folds.total.rows * self.observed.mean() ** 2 * self.effective.distinct)
 
+    def guess(self, weights: Array, count: int) -> Array:
+        """At the first components of the columns times `weights`, from the correlations'."""
+        vectors = self.correlations.vectors[:, :count]
+        return reweighted(vectors, correlation_weights(self.folds.total), weights)
+
 
 def summarize(
     table: Table,
@@ -125,7 +140,10 @@ def summarize(
     _check(table, 1 if prior else 2, group=groups, target=target.labels if target else None)
     seed, robust = options.random_state, options.scaling == "robust"
     width = table.shape[1] + sum(map(len, inputs.levels.values()))
-    as_matrix = width <= min(table.shape[0], MATRIX_COLUMNS)
+    is_dense = isinstance(table.resident, np.ndarray)
+    as_matrix = width <= min(
+        table.shape[0], RESIDENT_MATRIX_COLUMNS if is_dense else MATRIX_COLUMNS
+    )
     as_matrix = prior.moments is not None if prior else as_matrix
     sample = draw(table, seed, None if as_matrix else _affordable_rows(table, width))
 
@@ -197,7 +215,9 @@ def summarize(
     center, scale = center_and_scale(options.scaling, scaler, flat, covariance, quartiles)
 
     observed = 1 - tally.missing / sample.table_rows
-    correlations, depth = correlation_spectrum(folds.total, float(observed.mean()), seed)
+    correlations, depth = correlation_spectrum(
+        folds.rough, float(observed.mean()), seed, imputer.hint
+    )
     factors = factors_of(folds.total, correlation_weights(folds.total), correlations, depth)
     return Statistics(
         inputs=inputs,
@@ -218,6 +238,7 @@ def summarize(
         sample_folds=sample_folds,
         effective=effective,
         observed=observed,
+        imputation_error=imputer.error,
         missing=tally.missing,
         gross=tally.gross,
         gross_rows=tally.gross_rows,

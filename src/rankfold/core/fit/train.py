@@ -31,10 +31,14 @@ def most_components(statistics: Statistics) -> int:
     return min(rows, columns, max(MOST_FACTORS, 2 * SAMPLE_CELLS // columns))
 
 
-def principal_components(statistics: Statistics, count: int) -> Spectrum:
-    """At least `count` of them, if the table has that many, from the rows in the folds."""
-    count = min(count, *statistics.shape)
-    return decompose(statistics.folds.total, statistics.weights, count, statistics.seed)
+def principal_components(statistics: Statistics, count: int, exact: int = 0) -> Spectrum:
+    """At least `count` of them, if the table has that many, from the rows in the folds.
+
+    If only the first `exact` will be kept, the others may be rough.
+    """
+    count, weights = min(count, *statistics.shape), statistics.weights
+    wanted = statistics.guess(weights, exact) if 0 < exact <= statistics.depth else None
+    return decompose(statistics.folds.total, weights, count, statistics.seed, wanted)
 
 
 def of_every_row(statistics: Statistics, spectrum: Spectrum, k: int) -> Spectrum:
@@ -61,7 +65,7 @@ def sufficient(
 ) -> SufficientStatistics:
     covariance = statistics.covariance
     summary: Prior
-    if isinstance(covariance, Moments):
+    if isinstance(covariance, Moments) and statistics.shape[1] <= MATRIX_COLUMNS:
         summary = covariance
     elif isinstance(covariance, RowCovariance) and statistics.shape[1] <= MATRIX_COLUMNS:
         summary = covariance.moments()

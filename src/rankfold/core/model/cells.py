@@ -45,10 +45,10 @@ def locate(matrix: Matrix, positions: Array) -> tuple[Array, Array]:
         rows = np.searchsorted(matrix.indptr, positions, side="right") - 1
         return rows, matrix.indices[positions]
     if matrix.flags.c_contiguous:
-        rows, columns = np.divmod(positions, matrix.shape[1])
-    else:
-        columns, rows = np.divmod(positions, matrix.shape[0])
-    return rows, columns
+        rows = positions // matrix.shape[1]  # `divmod` is ten times slower
+        return rows, positions - rows * matrix.shape[1]
+    columns = positions // matrix.shape[0]
+    return positions - columns * matrix.shape[0], columns
 
 
 def squares(matrix: Matrix) -> Matrix:
@@ -67,7 +67,10 @@ def scoring_blocks(values: Matrix) -> Iterable[slice]:
     if values.shape[0] <= _LEAST_ROWS:
         return [slice(None)] if values.shape[0] else []
     gapped = np.isnan(stored(values[:_LEAST_ROWS])).any()
-    return row_blocks(values, BATCH_CELLS if gapped else CACHE_CELLS, _LEAST_ROWS)
+    rows = (
+        (BATCH_CELLS if gapped else CACHE_CELLS) * values.shape[0] // max(stored_cells(values), 1)
+    )
+    return row_blocks(values, 0, _LEAST_ROWS * max(rows // _LEAST_ROWS, 1))
 
 
 def count_by_row(matrix: Matrix, positions: Array) -> Array:

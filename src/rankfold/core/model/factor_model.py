@@ -9,6 +9,10 @@ from .cells import BATCH_CELLS, Array, Matrix, locate, squares, stored
 
 _COUPLED_COLUMNS = 1024
 """Up to this width the precision matrix (8 MB) is formed once, and each row reads its part."""
+_GATHER_COST = 100
+"""Picking a number out of a matrix takes as long as this many steps of a product."""
+_FEW_GAPS = 12
+"""LAPACK spends longer on entering a system this small than on solving it."""
 _NARROW = 128
 """Up to this width, multiplying whole rows is quicker than picking out the factors of gaps."""
 
@@ -67,8 +71,11 @@ class FactorModel:
         gapped_rows = z[gapped] if few else z
         row_of = np.arange(len(gapped)) if few else gapped
         narrow = len(self.mean) <= _NARROW
-        explained = shifted_product(gapped_rows, *self._projection)
-        pulls = explained @ self.factors.T if narrow else explained
+        pulls = shifted_product(gapped_rows, *(self._pull if narrow else self._projection))
+        if not (narrow or few) and self.factors.size * len(counts) < _GATHER_COST * len(gaps):
+            moves = self._solve_all(rows, columns, pulls)
+            cells[gaps] = self.mean[columns] + self.noise[columns] * moves
+            return
         counts = counts[gapped]
         by_row, starts = np.argsort(rows, kind="stable"), np.cumsum(counts) - counts
         moves = np.empty(len(gaps))
@@ -81,11 +88,37 @@ class FactorModel:
                 at = by_row[starts[stack, None] + np.arange(count)]
                 lacking = columns[at]
                 if narrow:
-                    pull = pulls[row_of[stack, None], lacking, None]
-                    moves[at] = np.linalg.solve(self._systems(lacking), pull)[..., 0]
+                    moves[at] = self._solve_narrow(lacking, pulls[row_of[stack, None], lacking])
                 else:
                     moves[at] = self._solve(lacking, pulls[row_of[stack], :, None])[..., 0]
         cells[gaps] = self.mean[columns] + self.noise[columns] * moves
+
+    def _solve_all(self, rows: Array, columns: Array, explained: Array) -> Array:
+        """As `_solve`, for many gaps and few factors: one product sums every row's system."""
+        lacking = np.zeros((len(explained), len(self.mean)))
+        lacking[rows, columns] = 1
+        depth = self.factors.shape[1]
+        products = (self.factors[:, :, None] * self.factors[:, None]).reshape(-1, depth**2)
+        systems = np.eye(depth) - (lacking @ products).reshape(-1, depth, depth)
+        scores = np.linalg.solve(systems, explained[..., None])[..., 0]
+        moves: Array = np.matmul(scores, self.factors.T, out=lacking)[rows, columns]
+        return moves
+
+    def _solve_narrow(self, lacking: Array, pulls: Array) -> Array:
+        rows, count = lacking.shape
+        if count > _FEW_GAPS or rows < count**2:
+            return np.linalg.solve(self._systems(lacking), pulls[..., None])[..., 0]
+        # Gaussian elimination on all rows at once. A precision matrix needs no pivoting.
+        lacking, moves = np.ascontiguousarray(lacking.T), np.ascontiguousarray(pulls.T)
+        systems = self._precision.take(lacking[:, None] * len(self.mean) + lacking)
+        for at in range(count - 1):
+            ratios = systems[at, at + 1 :] / systems[at, at]
+            systems[at + 1 :, at + 1 :] -= ratios[:, None] * systems[at, at + 1 :]
+            moves[at + 1 :] -= ratios * moves[at]
+        for at in reversed(range(count)):
+            moves[at] /= systems[at, at]
+            moves[:at] -= systems[:at, at] * moves[at]
+        return moves.T
 
     def _systems(self, lacking: Array) -> Array:
         systems: Array = self._precision.take(
@@ -107,6 +140,11 @@ class FactorModel:
     def _projection(self) -> tuple[Array, Array]:
         weights = self.factors / self.noise[:, None]
         return weights, self.mean @ weights
+
+    @cached_property
+    def _pull(self) -> tuple[Array, Array]:
+        weights, offset = self._projection
+        return weights @ self.factors.T, offset @ self.factors.T
 
     @cached_property
     def _precision(self) -> Array:

@@ -5,17 +5,47 @@ raw columns -> InputSchema -> Scaler -> Projection -> features
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Literal
 
 import numpy as np
 
-from .cells import Array, Matrix, count_by_row, scoring_blocks, stored
+from .cells import Array, Matrix, count_by_row, is_sparse, scoring_blocks, stored
 from .factor_model import FactorModel
 from .inputs import InputSchema
 from .monitor import Monitor
 from .projection import Projection
 from .scaler import Scaler
+
+_SMALL_OFFSET = 1e3
+"""A median within this many units of zero costs three of sixteen digits if it is taken off last."""
+_ROWS_AS_ONE = 8
+"""NumPy finds the extremes of a few long rows sooner than those of many short ones."""
+
+
+@dataclass(frozen=True)
+class _Direct:
+    """Centre and scale folded into the loadings, for rows that need no clipping and no filling."""
+
+    matrix: Array
+    offset: Array
+    low: Array
+    high: Array
+
+    def wrote(self, values: Matrix, out: Array) -> bool:
+        if is_sparse(values):
+            return False
+        folded, width = values, values.shape[1]
+        if values.flags.c_contiguous and not len(values) % _ROWS_AS_ONE:
+            folded = values.reshape(-1, _ROWS_AS_ONE * width)
+        # A gap makes both extremes NaN, which fails the comparison.
+        if not (folded.max(axis=0).reshape(-1, width) <= self.high).all():
+            return False
+        if not (folded.min(axis=0).reshape(-1, width) >= self.low).all():
+            return False
+        np.subtract(values @ self.matrix, self.offset, out=out)
+        return True
 
 
 @dataclass(frozen=True)
@@ -86,11 +116,26 @@ class Model:
     def transform(self, values: Matrix, out: Array | None = None) -> Array:
         features = np.empty((values.shape[0], self.n_components)) if out is None else out
         for rows in scoring_blocks(values):
-            features[rows] = self._features(values[rows])
+            block = values[rows]
+            if not (self._direct and self._direct.wrote(block, features[rows])):
+                features[rows] = self._features(block)
         return features
 
     def inverse_transform(self, features: Array) -> Array:
         return self.scaler.values_of(self.projection.restore(features))
+
+    @cached_property
+    def _direct(self) -> "_Direct | None":
+        scaler = self.scaler
+        is_plain = scaler.numbers == len(self.columns) and not self.projection.arcsinh
+        if not is_plain or (np.abs(scaler.median) > _SMALL_OFFSET * scaler.unit).any():
+            return None
+        matrix, offset = self.projection.to_features
+        with np.errstate(over="ignore"):
+            bounds = np.stack([scaler.clip_low, scaler.clip_high]) * scaler.unit + scaler.median
+        low, high = np.nan_to_num(bounds)
+        matrix = matrix / scaler.unit[:, None]
+        return _Direct(matrix, offset + scaler.median @ matrix, low, high)
 
     def _features(self, values: Matrix) -> Array:
         scaler = self.scaler

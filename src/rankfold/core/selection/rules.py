@@ -129,11 +129,16 @@ def _unsupervised(statistics: Statistics, options: FitOptions) -> Chosen:
     asked, most = options.n_components, most_components(statistics)
     shared = find_shared_rank(statistics, most if asked == "shared" else MOST_FACTORS)
     rule = _rule(asked)
-    count = max(FIRST_COUNT, shared.k + SPARE_COMPONENTS)
-    if asked == "all" or (asked == "cv" and not _stops_at_shared_rank(statistics, shared)):
+    stops = asked == "shared" or (asked == "cv" and _stops_at_shared_rank(statistics, shared))
+    count, exact = max(FIRST_COUNT, shared.k + SPARE_COMPONENTS), 0
+    if stops and shared.k and not options.min_variance:
+        exact = shared.k
+    elif isinstance(asked, int):
+        count = max(count, asked + SPARE_COMPONENTS)
+    elif asked in ("cv", "shared", "all"):
         count = most if asked == "all" or not _is_huge(statistics) else max(count, _MOST_IF_HUGE)
     while True:
-        evidence = Evidence(statistics, shared, principal_components(statistics, count))
+        evidence = Evidence(statistics, shared, principal_components(statistics, count, exact))
         if choice := _bounded(evidence, rule(evidence), options):
             break
         if count >= most:
@@ -185,9 +190,9 @@ def _cross_validated(evidence: Evidence) -> Choice | None:
         return Choice(needed, f"fewer would lose {column!r}, which no other column predicts", curve)
     if shared.k >= close:
         return Choice(shared.k, "the columns share that many components, and little else is left")
-    count = f"{shared.k}" if shared.is_complete else f"at least {shared.k}"
-    reason = f"the columns share {count}, but it takes that many to keep"
-    return Choice(close, f"{reason} {1 - errors[close]:.0%} of the variance of new rows", curve)
+    aside = f", though the columns share only {shared.k}" if shared.is_complete else ""
+    reason = f"fewer would lose over {goal:.0%} of the variance of new rows"
+    return Choice(close, reason + aside, curve)
 
 
 def _stops_at_shared_rank(statistics: Statistics, shared: SharedRank) -> bool:

@@ -33,7 +33,7 @@ _DERIVED = 0.25
 Rounding, and cells that were estimated, keep the share of a true total from being zero.
 """
 _NEGLIGIBLE = 0.05
-"""A term this small beside the largest of a sum may be chance, and changes no count."""
+"""A term of a sum this small beside the largest, or such an autocorrelation, changes no count."""
 _RIDGE = 1e-4
 """Keeps an exact total invertible, and is far below `_DERIVED`."""
 _SHOWN_BEYOND = 6
@@ -42,8 +42,8 @@ _MISFIT = 1.4
 """Between planted tables, which reach 1.33 times chance, and real ones, which start at 1.5."""
 _MISFIT_ERRORS = 3.0
 """In a narrow table chance itself varies, and gets this many standard errors."""
-_PROBES = 32
-"""Random vectors that measure a large matrix's sum of squares, to 2% at 256 columns."""
+_PROBES = 16
+"""Random vectors that measure a large matrix's sum of squares, to 3% at 256 columns."""
 _NOISE_STEPS = 20
 """Enough to fit each column's noise to two digits, unless a factor rests on two columns."""
 _WANDERING = 0.7
@@ -121,18 +121,19 @@ def _total_among(relation: Array) -> int:
 
 
 def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
-    total, rows, seed = statistics.folds.total, statistics.paired_rows, statistics.seed
+    total, rows, seed = statistics.folds.rough, statistics.paired_rows, statistics.seed
     active = int(np.count_nonzero(weights))
     possible = max(1, min(active, statistics.shape[0]) - 1)
     most, edge = min(most, possible), noise_edge(rows, active)
     count = min(most, max(FIRST_COUNT, int(statistics.depth / NEAR_THE_END) + 1))
+    hint = statistics.guess(weights, min(statistics.depth, count))
     while True:
-        spectrum = sketch(total, weights, count, seed)
+        spectrum = sketch(total, weights, count, seed, hint)
         # Estimated gaps and copied rows carry noise into the held-out rows, which would confirm it.
         above = min(int(np.count_nonzero(spectrum.values > edge)), most)
         if above <= NEAR_THE_END * spectrum.vectors.shape[1] or count == most:
             break
-        count = min(2 * count, most)
+        count, hint = min(2 * count, most), None
 
     shown = min(above + _SHOWN_BEYOND, most)
     errors = cell_errors(statistics.folds, weights, shown, seed, spectrum.vectors[:, :above])
@@ -141,6 +142,7 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
     if k and slowness > _WANDERING and not _steps_correlate(statistics, weights):
         k = 0
     independent_rows = total.rows * statistics.observed.mean() ** 2
+    independent_rows = 1 / (1 / independent_rows + statistics.imputation_error)
     independent_rows /= statistics.effective.inflation(np.array(slowness**2))
     shared = Spectrum(spectrum.values[:k], spectrum.vectors[:, :k])
     variances = np.maximum(total.variances * weights**2, np.finfo(float).tiny)
@@ -157,7 +159,7 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
 def _autocorrelation_of_noise(statistics: Statistics, weights: Array, axes: Array) -> float:
     """Of what the components leave, which can be white however slowly the columns move."""
     own = statistics.effective.autocorrelation[weights > 0]
-    if statistics.effective.group_size is not None or not own.any():
+    if statistics.effective.group_size is not None or own.sum() <= _NEGLIGIBLE * len(own):
         return float(own.mean()) if len(own) else 0.0
     series = np.nan_to_num(series_of(statistics.sample.stretch, statistics.scaler)) * weights
     return float(autocorrelation_of(series - series @ axes @ axes.T)[weights > 0].mean())

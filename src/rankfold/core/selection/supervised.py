@@ -94,8 +94,8 @@ def choose_supervised(statistics: Statistics, principal: Spectrum, asked: int | 
         unsupervised=1 - Curve.of("target", unsupervised.errors).error,
         all_columns=float(1 - trials[0].ridge.mean(axis=0).min() / errors[:, 0].mean()),
     )
-    reason = f"it takes {predictive} to predict {extension.name!r} on held-out rows"
-    reason += ", and the others hold most of what is left" * (k > predictive)
+    reason = f"held-out rows need {predictive} to predict {extension.name!r}"
+    reason += f", and {k - predictive} more describe the rest of the table" * (k > predictive)
     supervision = Supervision(extension, _moments(statistics), forms[best], depth, predictive)
     return Supervised(k, reason, curve, scores, supervision)
 
@@ -280,6 +280,8 @@ def _target_axes(width: int, outputs: int) -> Array:
 
 def _moments(statistics: Statistics) -> Moments | None:
     total = statistics.labelled and statistics.labelled.folds.total
-    if isinstance(total, RowCovariance) and statistics.shape[1] <= MATRIX_COLUMNS:
+    if statistics.shape[1] > MATRIX_COLUMNS:
+        return None
+    if isinstance(total, RowCovariance):
         return total.moments()
     return total if isinstance(total, Moments) else None

@@ -133,7 +133,7 @@ def judge(
         f"it keeps the features of version {champion.version}, which still serve"
         if new.inherits
         else f"its features agree with version {champion.version}'s (at least "
-        f"{agreement.min():.3f}) and it reconstructs as well"
+        f"{agreement.min():.3f}) and it fits the rows no worse"
     )
     return Decision(
         promoted=not objections,
@@ -202,6 +202,6 @@ def _disagreement(agreement: Array, other: str, rules: PromotionRules) -> list[s
     if not poor:
         return []
     return [
-        f"in {listed(poor)} its agreement with {other} is as low as {agreement.min():.2f}, "
+        f"its agreement with {other} falls to {agreement.min():.2f} in {listed(poor)}, "
         f"where {rules.min_agreement} is needed"
     ]

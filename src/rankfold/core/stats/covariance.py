@@ -1,7 +1,9 @@
 """The covariance of z-scores, as a matrix or as the rows that imply it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Protocol
 
 import numpy as np
@@ -9,7 +11,9 @@ import numpy as np
 from rankfold.core.model.cells import Array, Matrix, dense, is_sparse
 
 MATRIX_COLUMNS = 2048
-"""Up to this width a d x d matrix is held for each fold."""
+"""Up to this width a d x d matrix is held for each fold, and stored for updates."""
+RESIDENT_MATRIX_COLUMNS = 4096
+"""The width up to which it is formed for a dense table in memory: seven of them take a gigabyte."""
 
 
 class Covariance(Protocol):
@@ -45,7 +49,7 @@ class Moments:
     @classmethod
     def of(cls, z: Matrix) -> "Moments":
         products = dense(z.T @ z)
-        return cls(z.shape[0], column_sums(z), products)
+        return cls(z.shape[0], column_sums(z), products.astype(np.float64, copy=False))
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(
@@ -109,9 +113,12 @@ class RowCovariance:
         return column_sums(self.z) / self.rows
 
     @cached_property
+    def squares(self) -> Array:
+        return column_squares(self.z)
+
+    @cached_property
     def variances(self) -> Array:
-        squares = column_squares(self.z)
-        result: Array = centred_variances(squares, self.mean, self.rows) + self.unseen
+        result: Array = centred_variances(self.squares, self.mean, self.rows) + self.unseen
         return result
 
     def moments(self) -> Moments:
@@ -120,10 +127,42 @@ class RowCovariance:
         return moments
 
     def times(self, vectors: Array) -> Array:
-        product = self.z.T @ (self.z @ vectors)
+        product = row_product(self.z, vectors)
         result: Array = centred_product(product, vectors, self.mean, self.rows)
         result += self.unseen[:, None] * vectors
         return result
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """The covariance of several sets of rows together, none of which is copied."""
+
+    parts: Sequence[RowCovariance]
+
+    @property
+    def rows(self) -> float:
+        return sum(part.rows for part in self.parts)
+
+    @cached_property
+    def mean(self) -> Array:
+        return np.asarray(sum(part.mean * part.rows for part in self.parts) / self.rows)
+
+    @cached_property
+    def variances(self) -> Array:
+        squares = np.asarray(sum(part.squares for part in self.parts))
+        result: Array = centred_variances(squares, self.mean, self.rows) + self.parts[0].unseen
+        return result
+
+    def times(self, vectors: Array) -> Array:
+        product = reduce(iadd, (row_product(part.z, vectors) for part in self.parts))
+        result: Array = centred_product(product, vectors, self.mean, self.rows)
+        result += self.parts[0].unseen[:, None] * vectors
+        return result
+
+    def joined(self) -> RowCovariance:
+        return RowCovariance(
+            stack_rows([part.z for part in self.parts]).astype(np.float64), self.parts[0].unseen
+        )
 
 
 @dataclass(frozen=True)
@@ -211,13 +250,25 @@ def centred_product(product: Array, vectors: Array, mean: Array, rows: float) ->
     return product
 
 
+def row_product(z: Matrix, vectors: Array) -> Array:
+    """Z'Z V. For dense rows, BLAS is quicker with the thin factor first."""
+    scores = z @ vectors.astype(z.dtype, copy=False)
+    return np.asarray(z.T @ scores if is_sparse(z) else (scores.T @ z).T, dtype=np.float64)
+
+
+def stack_rows(blocks: Sequence[Matrix]) -> Matrix:
+    if is_sparse(blocks[0]):
+        from scipy.sparse import vstack
+
+        return vstack(blocks, format="csr")
+    return np.concatenate(blocks)
+
+
 def column_sums(z: Matrix) -> Array:
-    result: Array = np.ones(z.shape[0]) @ z
-    return result
+    return np.asarray(np.ones(z.shape[0], z.dtype) @ z, dtype=np.float64)
 
 
 def column_squares(z: Matrix) -> Array:
     if is_sparse(z):
         return column_sums(z.power(2))
-    result: Array = np.einsum("ij,ij->j", z, z)
-    return result
+    return np.asarray(np.einsum("ij,ij->j", z, z), dtype=np.float64)

@@ -7,7 +7,14 @@ import numpy as np
 
 from rankfold.core.model.cells import SAMPLE_CELLS, Array, dense, is_sparse, row_blocks
 from rankfold.core.model.projection import ROUNDING
-from rankfold.core.stats.covariance import Covariance, Moments, RowCovariance, degrees
+from rankfold.core.stats.covariance import (
+    MATRIX_COLUMNS,
+    Covariance,
+    Moments,
+    RowCovariance,
+    Stacked,
+    degrees,
+)
 
 Solver = Literal["covariance", "gram", "randomized"]
 
@@ -61,18 +68,30 @@ def solver_for(covariance: Covariance) -> Solver:
     )
 
 
-def decompose(covariance: Covariance, weights: Array, count: int, seed: int) -> Spectrum:
-    """At least `count` leading eigenpairs of the covariance of the columns times `weights`."""
+def decompose(
+    covariance: Covariance, weights: Array, count: int, seed: int, wanted: Array | None = None
+) -> Spectrum:
+    """At least `count` leading eigenpairs of the covariance of the columns times `weights`.
+
+    `wanted` is a guess at the first few, where only those need be exact.
+    """
+    if isinstance(covariance, Stacked) and covariance.rows <= GRAM_ROWS:
+        covariance = covariance.joined()
     if isinstance(covariance, Moments):
-        matrix = covariance.matrix(weights)
-        return (
-            _eigen(matrix)
-            if len(matrix) <= max(SMALL, _FEW_VECTORS * count)
-            else _some(matrix, count)
-        )
+        if len(weights) <= max(SMALL, _FEW_VECTORS * count):
+            return _eigen(covariance.matrix(weights))
+        if wanted is None or len(weights) <= MATRIX_COLUMNS:
+            return _some(covariance.matrix(weights), count)
     if isinstance(covariance, RowCovariance) and covariance.rows <= GRAM_ROWS:
         return _gram(covariance, weights, count)
-    return _randomized(covariance, weights, count, seed, _MOST_STEPS, None)
+    exact = count if wanted is None else wanted.shape[1]
+    return _randomized(covariance, weights, count, seed, _MOST_STEPS, wanted, exact)
+
+
+def reweighted(vectors: Array, before: Array, after: Array) -> Array:
+    """A guess at components under other weights: each column's loadings scale with it."""
+    result: Array = vectors * np.divide(after, before, out=0 * after, where=before > 0)[:, None]
+    return result
 
 
 def sketch(
@@ -87,22 +106,30 @@ def sketch(
     if min(len(weights), covariance.rows) <= max(SMALL, _FEW_VECTORS * count):
         return decompose(covariance, weights, count, seed)
     steps = ROUGH_STEPS if hint is None else _HINTED_STEPS
-    return _randomized(covariance, weights, count, seed, steps, hint)
+    return _randomized(covariance, weights, count, seed, steps, hint, count)
 
 
 def _randomized(
-    covariance: Covariance, weights: Array, count: int, seed: int, steps: int, hint: Array | None
+    covariance: Covariance,
+    weights: Array,
+    count: int,
+    seed: int,
+    steps: int,
+    hint: Array | None,
+    exact: int,
 ) -> Spectrum:
     width = min(count + _OVERSAMPLING, len(weights))
     start = np.random.default_rng(seed).standard_normal((len(weights), width))
     if hint is not None:
         start[:, : hint.shape[1]] = hint
-    found = iterate(covariance, weights, start, steps)
+    found = iterate(covariance, weights, start, steps, exact)
     return Spectrum(found.values[:count], found.vectors[:, :count])
 
 
-def iterate(covariance: Covariance, weights: Array, start: Array, steps: int) -> Spectrum:
-    """Randomized SVD's subspace iteration, ended early once the leading vectors stop moving."""
+def iterate(
+    covariance: Covariance, weights: Array, start: Array, steps: int, exact: int | None = None
+) -> Spectrum:
+    """Randomized SVD's subspace iteration, ended early once `exact` vectors stop moving."""
     image = start
     for _ in range(steps):
         basis = _orthonormal(image)
@@ -111,9 +138,8 @@ def iterate(covariance: Covariance, weights: Array, start: Array, steps: int) ->
         small = _eigen(basis.T @ image)
         image = image @ small.vectors
         # An eigenvector's image is as long as its eigenvalue; any other vector's is longer.
-        leading = slice(max(1, len(small.values) - _OVERSAMPLING))
         lengths = np.sqrt(np.einsum("ij,ij->j", image, image))
-        if (lengths - small.values <= _SETTLED * small.values)[leading].all():
+        if (lengths - small.values <= _SETTLED * small.values)[:exact].all():
             break
     return Spectrum(small.values, basis @ small.vectors)
 
@@ -170,7 +196,7 @@ def _gram(covariance: RowCovariance, weights: Array, count: int) -> Spectrum:
     gram -= gram.mean(axis=1, keepdims=True)
     by_row = _eigen(gram / degrees(covariance.rows))
     left = by_row.vectors[:, :count]
-    vectors = z.T @ left - np.outer(covariance.mean, left.sum(axis=0))
+    vectors = (left.T @ z).T - np.outer(covariance.mean, left.sum(axis=0))
     vectors *= weights[:, None]
     lengths = np.linalg.norm(vectors, axis=0)
     # Vectors of tiny eigenvalues lose their right angles on the way from rows to columns.

@@ -48,7 +48,7 @@ def correlation_weights(covariance: Covariance) -> Array:
 
 
 def correlation_spectrum(
-    covariance: Covariance, observed: float, seed: int
+    covariance: Covariance, observed: float, seed: int, hint: Array | None = None
 ) -> tuple[Spectrum, int]:
     """Leading eigenpairs of the correlations, and how many of them the factor model should use.
 
@@ -60,13 +60,16 @@ def correlation_spectrum(
     if columns <= SMALL and rows >= _ROWS_PER_COLUMN * columns:
         return decompose(covariance, weights, columns, seed), columns
     most = _most_factors(rows, columns)
-    count = min(FIRST_COUNT, most)
+    known = 0 if hint is None else hint.shape[1]
+    count = min(max(FIRST_COUNT, int(known / NEAR_THE_END) + 1), most)
     while True:
-        spectrum = sketch(covariance, weights, count, seed)
+        spectrum = sketch(covariance, weights, count, seed, hint if 1 < known <= count else None)
         depth = clear_count(spectrum, weights, rows)
         if depth <= NEAR_THE_END * spectrum.vectors.shape[1] or spectrum.vectors.shape[1] >= most:
             return spectrum, depth
-        count = min(2 * count, most)
+        # If even the last one is clear there are probably many, so small steps would be wasted.
+        count = min(2 * count, most) if depth < count else most
+        known = 0
 
 
 def noise_edge(rows: float, columns: int) -> float:

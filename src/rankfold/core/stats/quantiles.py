@@ -47,7 +47,10 @@ class SortedColumns:
         count = partial(np.bincount, minlength=width)
         cells, index = matrix.data, matrix.indices
         sizes = count(index)
-        ordered = np.append(cells[np.lexsort((cells, index))], 0)
+        # Sort all cells, then deal them to their columns: a change of format is a counting sort.
+        order = np.argsort(cells)
+        dealt = type(matrix)((cells[order], index[order], [0, len(cells)]), shape=(1, width))
+        ordered = np.append(dealt.tocsc().data, 0)
         starts, stored = np.cumsum(sizes) - sizes, count(index[~np.isnan(cells)])
         return cls(ordered, starts, stored, rows - sizes, count(index[cells < 0]))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rankfold.core.model.cells import SAMPLE_CELLS, Array, Matrix, dense, is_sparse, stored_cells
 from rankfold.core.stats.chunks import Chunk, Table
+from rankfold.core.stats.covariance import stack_rows
 from rankfold.errors import DataError
 
 _ROWS = (4_000, 20_000)
@@ -58,8 +59,8 @@ def draw(table: Table, seed: int = 0, size: int | None = None) -> Sample:
             return Sample(table.resident, positions, rows, table.resident)
         return Sample(table.resident[positions], positions, rows, table.resident[stretch])
     picked, run, extent = table.map_merge(partial(_pick, positions, stretch), _join, "Sampling")
-    values = _stack(picked)
-    return Sample(values, positions, rows, _stack(run) if length else values, extent)
+    values = stack_rows(picked)
+    return Sample(values, positions, rows, stack_rows(run) if length else values, extent)
 
 
 def spread_positions(rows: int, size: int, seed: int = 0) -> Array:
@@ -109,11 +110,3 @@ def _pick(positions: Array, stretch: Array, chunk: Chunk) -> _Picked:
 def _join(first: _Picked, second: _Picked) -> _Picked:
     extent = extent_of(np.vstack([first[2], second[2]]))
     return first[0] + second[0], first[1] + second[1], extent
-
-
-def _stack(blocks: list[Matrix]) -> Matrix:
-    if is_sparse(blocks[0]):
-        from scipy.sparse import vstack
-
-        return vstack(blocks, format="csr")
-    return np.concatenate(blocks)
