@@ -324,7 +324,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.n_components_ = model.n_components
         self.components_ = model.components
         self.explained_variance_ = model.explained_variance
-        self.explained_variance_ratio_ = model.explained_variance / fit.total_variance
+        self.explained_variance_ratio_ = fit.explained_variance_ratio
         self.center_, self.scale_ = model.center, model.scale
         offset = scaler.median - model.center[scaler.source] + model.projection.mean * scaler.unit
         offset[scaler.numbers :] = 0

@@ -131,6 +131,12 @@ def test_updates_learn_from_labels_and_need_none():
     )
 
 
+def test_the_share_of_variance_is_what_the_features_explain():
+    table, target = hidden_in_the_noise(1000)
+    reducer = Reducer(supervised=True, scaling="standard").fit(table, target)
+    assert reducer.explained_variance_ratio_.sum() == pytest.approx(r2(reducer, table, table))
+
+
 def test_alarms_watch_columns_that_the_features_ignore():
     table = Source(12)(2000)
     reducer = Reducer(1, supervised=True).fit(table, table[:, 0])

@@ -119,6 +119,7 @@ FIT = Record(
     missing="missing",
     gross_rows="gross_rows",
     gross_row_count="gross_row_count",
+    explained="explained",
     periods="periods",
 )
 

@@ -48,6 +48,15 @@ class Fit:
     """Its features are an earlier version's, and not its own components."""
     periods: tuple[Period, ...] = ()
     """Those that were not learned from."""
+    explained: Array | None = None
+    """The variance that each axis explains, if that is not its own: it is no principal axis."""
+
+    @property
+    def explained_variance_ratio(self) -> Array:
+        projection = self.model.projection
+        by_axis = projection.variances if self.explained is None else self.explained
+        result: Array = by_axis @ projection.rotation**2 / self.total_variance
+        return result
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -105,10 +114,11 @@ def fit_model(
     center[scaler.source[numbers]] = statistics.center[numbers]
     scale[scaler.source[numbers]] = statistics.scale[numbers]
     if chosen.supervision:
-        projection, kept = project_supervised(statistics, chosen.supervision, k, options)
+        projection, parts = project_supervised(statistics, chosen.supervision, k, options)
+        kept, explained = parts.sum(axis=1), parts.sum(axis=0)
     else:
         projection = train.project(statistics, spectrum, k, options)
-        kept = np.square(projection.axes) @ projection.variances
+        kept, explained = np.square(projection.axes) @ projection.variances, None
     model = Model(
         statistics.inputs, scaler, center, scale, statistics.factor_model, projection, monitor
     )
@@ -136,6 +146,7 @@ def fit_model(
         gross_rows=statistics.gross_rows,
         gross_row_count=statistics.gross_row_count,
         periods=history.periods,
+        explained=explained,
     )
 
 

@@ -121,7 +121,7 @@ def log_training(
             "rows": fit.rows,
             "columns": model.used.sum(),
             "n_components": model.n_components,
-            "explained_variance": model.explained_variance.sum() / fit.total_variance,
+            "explained_variance": fit.explained_variance_ratio.sum(),
             "cells_tamed": fit.tamed.sum(),
             "cells_missing": fit.missing.sum(),
         },

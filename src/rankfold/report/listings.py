@@ -50,7 +50,7 @@ def features(facts: TrainingFacts) -> list[ListedFeature]:
     return [
         ListedFeature(
             model.feature_names[at],
-            model.explained_variance[at] / total,
+            facts.fit.explained_variance_ratio[at],
             (stability.variance_low[at] / total, stability.variance_high[at] / total)
             if stability
             else None,

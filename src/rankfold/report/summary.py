@@ -134,7 +134,7 @@ def remarks(facts: TrainingFacts) -> Iterator[str]:
 
 
 def kept_share(fit: Fit) -> float:
-    return float(fit.model.explained_variance.sum() / fit.total_variance)
+    return float(fit.explained_variance_ratio.sum())
 
 
 def by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:

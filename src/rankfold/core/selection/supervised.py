@@ -115,7 +115,7 @@ def continued(supervision: Supervision, statistics: Statistics) -> Supervision:
 def project_supervised(
     statistics: Statistics, supervision: Supervision, k: int, options: FitOptions
 ) -> tuple[Projection, Array]:
-    """The projection, and how much of each scaled column's variance its features keep."""
+    """The projection, and how much of each scaled column's variance each of its axes keeps."""
     labelled, width = statistics.labelled, statistics.shape[1]
     assert labelled
     total, arcsinh = labelled.folds.total, labelled.extension.arcsinh
@@ -152,7 +152,7 @@ def project_supervised(
         whiten=options.whiten,
         arcsinh=arcsinh.only(chosen),
     )
-    return projection, np.square(image[taken]) @ (1 / variances)
+    return projection, np.square(image[taken]) / variances
 
 
 def _weights(statistics: Statistics, labelled: Labelled, transformed: Array) -> Array:

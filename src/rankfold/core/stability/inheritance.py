@@ -44,7 +44,9 @@ def inherit(new: Fit, old: Fit, version: int, sample: Sample) -> Fit | None:
     selection = replace(new.selection, k=k, reason=reason).representing(
         kept, variances, model.scaler
     )
-    return replace(new, model=model, selection=selection, inherits=True)
+    before = old.model.projection.variances if old.explained is None else old.explained
+    explained = before * (kept.sum() / before.sum())
+    return replace(new, model=model, selection=selection, explained=explained, inherits=True)
 
 
 def carried_over(old: Model, new: Model) -> Projection:

@@ -77,6 +77,10 @@ def decompose(
     """
     if isinstance(covariance, Stacked) and covariance.rows <= GRAM_ROWS:
         covariance = covariance.joined()
+    if isinstance(covariance, RowCovariance) and len(weights) < min(
+        covariance.rows, MATRIX_COLUMNS
+    ):
+        covariance = covariance.moments()
     if isinstance(covariance, Moments):
         if len(weights) <= max(SMALL, _FEW_VECTORS * count):
             return _eigen(covariance.matrix(weights))

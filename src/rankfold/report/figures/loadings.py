@@ -68,7 +68,7 @@ def per_component(facts: TrainingFacts, spectrum: SpectralAxis | None) -> list[F
     for at, loadings in enumerate(model.components[:_CARDS]):
         shown = spectrum.columns if spectrum else strongest(model, loadings[None], _BARS)
         names, values = names_of(model, shown), loadings[shown]
-        share = percent(model.explained_variance[at] / facts.fit.total_variance)
+        share = percent(facts.fit.explained_variance_ratio[at])
         title = f"{model.feature_names[at]} · {share} of the variance"
         caption, ends = "", None
         if stability:

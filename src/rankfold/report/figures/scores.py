@@ -32,7 +32,7 @@ _FEW_POINTS = 300
 def explorer(facts: TrainingFacts, points: Points) -> Spec:
     """What the reader can put on the axes and in the colour. page.js draws the choice."""
     model, scored = facts.fit.model, points.scored
-    shares = model.explained_variance / facts.fit.total_variance
+    shares = facts.fit.explained_variance_ratio
     features = zip(model.feature_names[:_AXES], shares, points.features.T, strict=False)
     axes = [
         *(
