@@ -158,11 +158,12 @@ def sentence_embeddings():
     found = re.findall(r"[A-Z][\w ,'()-]{40,200}\.", " ".join(text.split()))
     sentences = np.random.default_rng(0).permutation(sorted(set(found)))[:5000].tolist()
     tokenizer = Tokenizer.from_file(hf_hub_download(ENCODER, "tokenizer.json"))
-    tokenizer.no_padding()
+    tokenizer.padding = None
+    encode = tokenizer.compile().encode
     session = InferenceSession(hf_hub_download(ENCODER, "onnx/model.onnx"))
     vectors = []
     for sentence in sentences:
-        ids = np.array([tokenizer.encode(sentence).ids])
+        ids = np.array([encode(sentence).ids])
         inputs = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
         vectors.append(session.run(None, inputs)[0][0].mean(axis=0))
     return np.array(vectors) / np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -151,7 +151,8 @@ def test_sparse_input_gives_the_dense_model(rows, columns, solver):
 
 
 @pytest.mark.slow
-def test_randomized_solver_matches_the_exact_one():
+def test_randomized_solver_matches_the_exact_one(monkeypatch):
+    monkeypatch.setattr("rankfold.core.fit.summarize.RESIDENT_MATRIX_COLUMNS", 2048)
     table = Source(2100, 5, noise=2)(2600)
     reducer = Reducer(scaling="none").fit(table)
     values, vectors = np.linalg.eigh(np.cov(table.T))
