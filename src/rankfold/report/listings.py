@@ -68,9 +68,10 @@ def all_columns(facts: TrainingFacts) -> dict[str, Any]:
     loadings, names = model.loadings("correlation")[:, shown], model.feature_names
     heaviest = np.argsort(-np.abs(loadings), axis=0)[:_HEAVIEST]
     weights = np.take_along_axis(loadings, heaviest, axis=0).T.tolist()
+    missing = dataset.profile.gaps.count  # with those in periods that the fit set aside
     rows = []
     for at, name in enumerate(model.columns[shown]):
-        gaps, extreme = (f"{int(n):,}" if n else "" for n in (fit.missing[at], fit.tamed[at]))
+        gaps, extreme = (f"{int(n):,}" if n else "" for n in (missing[at], fit.tamed[at]))
         if name in left_out:
             value = (
                 "" if np.isnan(model.scaler.constants[at]) else words.precise(model.center[at], 0)
@@ -86,7 +87,7 @@ def all_columns(facts: TrainingFacts) -> dict[str, Any]:
         kept = percent(float(fit.selection.represented[at]))
         rows.append([name, role, *units, gaps, extreme, kept, weighs])
     shares = np.where(model.used, fit.selection.represented, np.inf)
-    keys = [shares[shown], -1.0 * fit.missing[shown], -1.0 * fit.tamed[shown]]
+    keys = [shares[shown], -1.0 * missing[shown], -1.0 * fit.tamed[shown]]
     others = list(dataset.reasons.items())[:_MOST_COLUMNS]
     last = list(range(len(rows), len(rows) + len(others)))
     rows += [[name, f"not used: {reason}", *[""] * 6] for name, reason in others]

@@ -14,7 +14,7 @@ from rankfold.core.training import Fit
 from rankfold.report import words
 from rankfold.report.columns import largest, names_of
 from rankfold.report.facts import ScoringFacts, TimelineFacts, TrainingFacts
-from rankfold.report.listings import FAR_PAST, main_events
+from rankfold.report.listings import FAR_PAST, logged_events, main_events
 from rankfold.validation import Result
 from rankfold.wording import counted, listed, number, percent
 
@@ -93,7 +93,7 @@ def summarise_scoring(facts: ScoringFacts) -> Summary:
 def summarise_timeline(facts: TimelineFacts) -> Summary:
     batches = facts.batches
     drifted = [each for each in batches if each.drifted]
-    eventful = [each for each in batches if each.events]
+    events = logged_events(facts)
     rows, alarms = (sum(each) for each in zip(*((b.rows, b.alarms) for b in batches), strict=True))
     of_all = "the only batch" if len(batches) == 1 else f"{len(batches):,} batches"
     news = []
@@ -102,15 +102,15 @@ def summarise_timeline(facts: TimelineFacts) -> Summary:
         common = words.columns([name for name, _ in columns.most_common()])
         news.append(f"The latest to drift was {drifted[-1].batch}.")
         news[0] += f" The columns that drifted most often: {common}." * bool(columns)
-    if eventful:
-        news.append(f"The latest event is in {eventful[-1].batch}.")
+    for batch, event in events[:1]:
+        news.append(f"The latest event, in {batch}, {words.when(event)}: {words.cause(event)}.")
     versions = [each.version for each in batches]
     used = [str(now) for before, now in pairwise([None, *versions]) if now != before]
-    headline = f"No drift in {of_all}"
+    headline = f"No drift found in {of_all}"
     if drifted:
         headline = f"Drift in {f'{len(drifted):,} of ' * (len(batches) > 1)}{of_all}"
     return Summary(
-        headline + (", and some events" if eventful and not drifted else ""),
+        headline + (f", but {counted(len(events), 'event')}" if events and not drifted else ""),
         tuple(news),
         (
             f"{counted(alarms, 'alarm')} in {counted(rows, 'row')} "
@@ -153,9 +153,12 @@ def _training_news(facts: TrainingFacts) -> Iterator[str]:
     if not fit.selection.has_structure:
         yield "The columns share no structure, so any reduction loses information."
     if upsets := [each for each in fit.periods if each.reason == "upset"]:
-        told = [f"{words.when(each, dataset)} ({words.why_set_aside(each)})" for each in upsets]
-        spans = listed(told, _NAMED)
-        yield f"Set aside, and not learned from: {spans}."
+        longest, rows = max(upsets, key=lambda each: each.rows), sum(each.rows for each in upsets)
+        among = f" in {len(upsets):,} periods. The longest" if len(upsets) > 1 else ""
+        yield (
+            f"Did not learn from {counted(rows, 'abnormal row')}{among}: "
+            f"{words.when(longest, dataset)} ({words.why_set_aside(longest)})."
+        )
 
 
 def _training_lines(facts: TrainingFacts) -> Iterator[str]:
@@ -188,8 +191,9 @@ def _training_lines(facts: TrainingFacts) -> Iterator[str]:
     if estimated := [_cells(model.columns, *each) for each in cells if each[0].any()]:
         yield f"Estimates stand in for {' and '.join(estimated)}."
     if model.monitor.dynamics:
-        by = " and ".join(model.monitor.setup.time) or "the order of the rows"
-        yield f"Alarms follow time, by {by}: each row is also judged against the rows before."
+        by = " and ".join(map(repr, model.monitor.setup.time))
+        order = f"time order, by {by}" if by else "time order"
+        yield f"The rows are in {order}, so alarms also use the rows before."
     if asked := sum(each.rows for each in fit.periods if each.reason != "upset"):
         yield f"Left out as excluded or not running: {counted(asked, 'row')}."
     yield from _validation(facts.checked.result)

@@ -16,7 +16,7 @@ _RESOLUTION = 0.05
 """Rounding may move a value by this share of the difference that is to be seen."""
 
 
-class _Wording(NamedTuple):
+class SignalWords(NamedTuple):
     title: str
     unit: str
     form: str
@@ -24,18 +24,20 @@ class _Wording(NamedTuple):
 
 _DEVIATIONS = "in standard deviations"
 SIGNALS = {
-    SignalKind.ALARM_RATE: _Wording("alarm rate", "share of rows", "{:.1%}"),
-    SignalKind.RECONSTRUCTION: _Wording(
+    SignalKind.ALARM_RATE: SignalWords("alarm rate", "share of rows", "{:.1%}"),
+    SignalKind.RECONSTRUCTION: SignalWords(
         "reconstruction error", "times that in training", "{:,.2f}"
     ),
-    SignalKind.SCORE_SHIFT: _Wording("shift of a component", _DEVIATIONS, "{:,.2f}"),
-    SignalKind.ROTATION: _Wording("turn of a component", "in degrees", "{:.1f}°"),
-    SignalKind.COLUMN_SHIFT: _Wording("change of level", _DEVIATIONS, "{:,.2f}"),
-    SignalKind.COLUMN_SPREAD: _Wording("change of spread", _DEVIATIONS, "{:,.2f}"),
-    SignalKind.COLUMN_RELATION: _Wording("out of step with other columns", _DEVIATIONS, "{:,.2f}"),
-    SignalKind.SHARE_MISSING: _Wording("more gaps", "share of a column's cells", "{:.1%}"),
-    SignalKind.CONSTANT_MOVED: _Wording("a constant changed", "share of rows", "{:.1%}"),
-    SignalKind.UNSEEN_LEVELS: _Wording("new levels in a category", "share of rows", "{:.1%}"),
+    SignalKind.SCORE_SHIFT: SignalWords("shift of a component", _DEVIATIONS, "{:,.2f}"),
+    SignalKind.ROTATION: SignalWords("turn of a component", "in degrees", "{:.1f}°"),
+    SignalKind.COLUMN_SHIFT: SignalWords("change of level", _DEVIATIONS, "{:,.2f}"),
+    SignalKind.COLUMN_SPREAD: SignalWords("change of spread", _DEVIATIONS, "{:,.2f}"),
+    SignalKind.COLUMN_RELATION: SignalWords(
+        "out of step with other columns", _DEVIATIONS, "{:,.2f}"
+    ),
+    SignalKind.SHARE_MISSING: SignalWords("more gaps", "share of a column's cells", "{:.1%}"),
+    SignalKind.CONSTANT_MOVED: SignalWords("a constant changed", "share of rows", "{:.1%}"),
+    SignalKind.UNSEEN_LEVELS: SignalWords("new levels in a category", "share of rows", "{:.1%}"),
 }
 
 

@@ -1,6 +1,6 @@
 """Batches as wholes: the columns behind one's alarms and drift, and one batch after another."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -81,7 +81,7 @@ def timeline(facts: TimelineFacts) -> list[Figure]:
         for each in batches
     ]
     moments = [batches[0].when, batches[-1].when, *(when for when, _, _ in changes)]
-    margin = (max(moments) - min(moments)) / 25 or (moments[0] - facts.since) / 25
+    margin = max((max(moments) - min(moments)) / 25, timedelta(seconds=5))
     span = [_place(min(moments) - margin), _place(max(moments) + margin)]
     frame = {
         "xaxis": axis("scored at (UTC)", type="date", range=span, showgrid=False),

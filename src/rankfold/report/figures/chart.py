@@ -21,7 +21,7 @@ BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 PALETTE = (BLUE, ORANGE, GREEN, "#cc79a7", "#56b4e9", RED, "#000000", "#999999")
 SYMBOLS = ("circle", "diamond", "square", "triangle-up", "cross", "x", "star", "triangle-down")
 INK, MUTED, FAINT, GRID = "#1c2530", "#5b6775", "#b9c3ce", "#e9edf1"
-BAND, WARM, GREY = "rgba(0,114,178,0.16)", "rgba(230,159,0,0.22)", "rgba(91,103,117,0.25)"
+BAND, WARM, GREY = "rgba(0,114,178,0.16)", "rgba(230,159,0,0.14)", "rgba(91,103,117,0.25)"
 ALARM = {"color": RED, "symbol": "x", "size": 6}
 
 _MARKED_POINTS = 60

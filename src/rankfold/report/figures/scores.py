@@ -142,7 +142,11 @@ def _dot(count: int) -> Spec:
 def _colour(colouring: Groups | Gradient) -> Spec:
     if isinstance(colouring, Gradient):
         return {"name": colouring.column, "values": numbers(colouring.values, 6)}
-    groups = [[name, np.flatnonzero(rows).tolist()] for name, rows in colouring.members.items()]
+    groups = [
+        [name, np.flatnonzero(rows).tolist()]
+        for name, rows in colouring.members.items()
+        if rows.any()
+    ]
     return {"name": colouring.column, "groups": groups}
 
 

@@ -3,8 +3,8 @@ const GLYPHS = {
   circle: "●", diamond: "◆", square: "■", "triangle-up": "▲",
   cross: "✚", x: "✖", star: "★", "triangle-down": "▼",
 };
-// Where a finger scrolls the page, a drag must not zoom.
-const touch = matchMedia("(pointer: coarse), (max-width: 600px)").matches;
+const touch = matchMedia("(pointer: coarse)").matches;
+const narrow = matchMedia("(max-width: 600px)");
 const template = { layout: JSON.parse(document.getElementById("theme").text) };
 const config = {
   responsive: true,
@@ -128,7 +128,14 @@ async function draw(figure, { data, layout }) {
   details.ontoggle();
   if (!window.Plotly) return;
   figure.querySelector(".legend").replaceChildren(...legendOf(plot, data, layout));
-  await Plotly.react(plot, data, { ...layout, template, dragmode: touch ? false : "zoom" }, config);
+  const { dragmode, nticks } = forScreen(layout);
+  await Plotly.react(plot, data, { ...layout, template, dragmode, xaxis: { ...layout.xaxis, nticks } }, config);
+}
+
+// Where a finger scrolls the page, a drag must not zoom. Dates are too long for a phone's usual ticks.
+function forScreen({ xaxis }) {
+  const nticks = xaxis.type === "date" ? (narrow.matches ? 3 : 0) : xaxis.nticks;
+  return { dragmode: touch || narrow.matches ? false : "zoom", nticks };
 }
 
 function legendOf(plot, data, { shapes = [] }) {
@@ -177,6 +184,10 @@ function watch(figure) {
   // On paper a figure keeps its layout and is scaled to the column.
   plot.on("plotly_afterplot", () => makeScalable(plot));
   makeScalable(plot);
+  narrow.addEventListener("change", () => {
+    const { dragmode, nticks } = forScreen(plot.layout);
+    Plotly.relayout(plot, { dragmode, "xaxis.nticks": nticks });
+  });
   if (!figure.classList.contains("linked")) return;
   linked.push([plot, [...plot.layout.xaxis.range]]);
   plot.on("plotly_relayout", () => {
