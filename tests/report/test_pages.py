@@ -285,16 +285,14 @@ def test_air_quality_names_its_gaps(show, shared_data):
     choose_axes(page, training, 3, 2)
 
 
-def test_a_table_of_one_column_has_its_page(show):
-    training = training_of(planted(30, 1))
-    page = show(write_training, replace(training, stability=None))
-    assert page.inner_text("h1") == "1 column became 1 feature"
-
-
-@pytest.mark.parametrize("kind", ["no residual", "tiny units", "sparse", "empty batch"])
+@pytest.mark.parametrize(
+    "kind", ["one column", "no residual", "tiny units", "sparse", "empty batch"]
+)
 def test_unusual_models_and_batches_have_pages(kind, tmp_path):
     values, options = planted(200, 8), {}
-    if kind == "no residual":
+    if kind == "one column":
+        values = values[:, :1]
+    elif kind == "no residual":
         options = {"n_components": 8, "limits": "textbook", "scaling": "standard"}
     elif kind == "tiny units":
         values *= 1e-12
