@@ -58,9 +58,14 @@ def test_a_notice_outlasts_an_outage_and_a_bad_address_harms_nothing(hook):
     assert "SECRET" not in load_settings(flags=urls).model_dump_json()
 
 
-def test_commands_tell_of_drift_a_rejection_and_a_challenger(rankfold, hook):
-    rankfold("train", saved(factor_table(), "table.csv"))
+def test_commands_tell_of_an_event_drift_a_rejection_and_a_challenger(rankfold, hook):
+    rankfold("train", saved(factor_table(), "table.csv"), "--time", "rows")
     assert hook.requests == []
+    upset = factor_table(1)
+    upset.loc[300:320, "x3"] += 8
+    rankfold("score", saved(upset, "upset.csv"), "-o", "scored.csv")
+    assert any(b"x3" in each.body and b"alarm in upset.csv" in each.body for each in hook.requests)
+    rankfold("score", "table.csv", "-o", "scored.csv")
     other = saved(factor_table(structure=1), "other.csv")
     rankfold("score", other, "-o", "scored.csv")
     rankfold("score", saved(factor_table().iloc[:, :3], "bad.csv"), "-o", "scored.csv", status=3)

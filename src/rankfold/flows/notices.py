@@ -37,8 +37,8 @@ def of_training(settings: Settings, outcome: "Trained") -> None:
 
 
 def of_scoring(settings: Settings, outcome: "ScoredBatch") -> None:
-    for event in getattr(outcome, "new_events", ()):
-        _post(settings, "event", event, f"alarm in {outcome.batch}", event)
+    for event in outcome.new_events:
+        _post(settings, "event", f"{outcome.batch} {event}", f"alarm in {outcome.batch}", event)
     if outcome.drift:  # one occurrence lasts until a batch fits again
         _post(settings, "drift", "", f"{outcome.batch} has drifted", outcome.summary)
     else:
