@@ -20,8 +20,11 @@ data: table.csv
 schedules:
   train: {every_seconds: 3600}
   inbox: {every_seconds: 1}
+  new_rows: {every_seconds: 1}
   retrain_on_drift: batch
 inbox: {settle_seconds: 0.5}
+new_rows: {source: "sqlite:///plant.db", query: SELECT * FROM readings, watermark: id, output: rows}
+keep_days: 30
 """
 
 
@@ -56,6 +59,8 @@ def test_schedules_fire_and_the_inbox_is_worked_through(project):
     Path("pipeline_config").mkdir()
     Path("pipeline_config/default.yaml").write_text(SETTINGS)
     saved(factor_table(), "table.csv")
+    readings = factor_table(3, rows=50).rename_axis("id")
+    readings[:0].to_sql("readings", "sqlite:///plant.db")
     log = project.parent / "up.log"
     with running(log) as up:
         prefect, mlflow = re.findall(r"http://127\.0\.0\.1:\d+", log.read_text())
@@ -80,19 +85,23 @@ def test_schedules_fire_and_the_inbox_is_worked_through(project):
         assert "x1" in Path("inbox/rejected/bad.csv.reason.txt").read_text()
         assert [len(pd.read_parquet(f"output/{name}")) for name in names("output")] == [600, 600]
 
-        wait_for(lambda: "rankfold promote" in log.read_text(), "the retraining")
+        wait_for(lambda: "rankfold promote plant/2" in log.read_text(), "the retraining")
         assert versions.aliases("plant") == {"champion": 1, "challenger": 2}
         assert "because of drift" in versions.versions("plant")[1].history[0][1]
         assert len(finished_runs("plant", 10, kind="score")) == 2
+
+        readings.to_sql("readings", "sqlite:///plant.db", if_exists="append")
+        wait_for(lambda: "Output: rows" in log.read_text(), "the new rows")
+        assert pd.read_parquet("rows")["id"].tolist() == list(range(50))
 
         finish(start("validate", "table.csv"))
         flows = {flow["id"]: flow["name"] for flow in prefect_records(api, "flows")}
         runs = [flows[run["flow_id"]] for run in prefect_records(api, "flow_runs")]
         assert runs.count("rankfold-validate") == 1
-        assert (runs.count("rankfold-score"), runs.count("rankfold-inbox")) == (3, 0)
+        assert (runs.count("rankfold-score"), runs.count("rankfold-inbox")) == (4, 0)
     assert up.returncode == 0
     assert "bad.csv is set aside" in log.read_text()
-    assert "Traceback" not in log.read_text()
+    assert not re.search("Traceback|Error", log.read_text())
     assert processes_in(project) == []
 
 
