@@ -29,13 +29,13 @@ up: .venv/.product ## Run the schedules, Prefect's UI and MLflow's UI
 	@exec $(BIN)/rankfold up $(OPTIONS) $(ARGS)
 
 quick: .venv/.dev ## Run the tests that start no server, in under a minute
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(BIN)/pytest --numprocesses 2 -m "not slow" $(ARGS)
 
 test: .venv/.dev ## Run all the tests
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 oldest: .venv/.oldest ## Run the quick tests and the wheel on the oldest libraries that are allowed
-	.venv/oldest/bin/pytest -m "not slow" $(ARGS)
+	.venv/oldest/bin/pytest --numprocesses 2 -m "not slow" $(ARGS)
 	.venv/oldest/bin/pytest tests/operations/test_installed.py
 
 lint: .venv/.dev ## Check style, types and layers

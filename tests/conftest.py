@@ -23,8 +23,18 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
 disable_telemetry()
 
-# Each starts a server or a browser.
-_SLOW_FIXTURES = {"prefect_api", "postgres_url", "s3", "browser", "cluster", "spark"}
+# Each starts a server or a browser, or works on a whole real table.
+_SLOW_FIXTURES = {
+    "prefect_api",
+    "postgres_url",
+    "s3",
+    "browser",
+    "cluster",
+    "client",
+    "spark",
+    "example",
+    "shared_data",
+}
 
 
 def pytest_addoption(parser):
