@@ -14,9 +14,6 @@ from scipy.signal import lfilter
 
 from rankfold import Reducer
 
-RUN = 5
-"""This many alarms in a row are an event, and not chance."""
-
 
 def simulate(rows: int, seed: int) -> pd.DataFrame:
     """Twenty sensors that follow three slow quantities, such as load, feed and weather."""
@@ -40,21 +37,16 @@ def main() -> None:
         normal, batch = simulate(3000, seed=1), simulate(500, seed=2)
         batch.loc[300:, "temperature_3"] += 4
 
-    reducer = Reducer().fit(normal)
+    reducer = Reducer(time_order=True).fit(normal)
     rows = reducer.diagnose(batch)
     print(f"{normal.shape[1]} sensors follow {reducer.n_components_} underlying quantities.")
     print(f"{rows.alarm.sum()} of {len(rows)} rows raise an alarm.")
 
-    sustained = np.flatnonzero(rows.alarm.rolling(RUN).sum() == RUN)
-    if len(sustained):
-        start = sustained[0] - RUN + 1
-        shares = reducer.contributions(batch[start:][rows.alarm[start:]]).sum()
-        print(f"The first event starts at row {start + 1}. Shares of the blame from then on:")
-        for sensor, share in (shares / shares.sum()).nlargest(3).items():
-            print(f"  {sensor}: {share:.0%}")
-    print(
-        "The batch has drifted." if reducer.drift(batch).drifted else "The batch has not drifted."
-    )
+    for event in reducer.events(batch).nlargest(1, "alarms").itertuples():
+        print(f"The longest event starts at row {event.start + 1} and lasts {event.rows} rows:")
+        for sensor, direction in zip(event.columns, event.directions, strict=True):
+            print(f"  {sensor} is {direction}")
+    print(f"The batch as a whole: {reducer.drift(batch).verdict}.")
 
 
 if __name__ == "__main__":

@@ -42,10 +42,10 @@ def test_every_example_has_a_test():
 def test_plant_monitoring(example):
     out = example("plant_monitoring")
     assert 296 < found(r"starts at row (\d+).*\n  temperature_3", out)[0] < 306
-    assert "has drifted" in out
+    assert "whole: drifted" in out
 
     normal, batch = saved(factor_table(rows=2000), "normal.csv"), factor_table(seed=1)
-    assert "has not drifted" in example("plant_monitoring", normal, saved(batch, "batch.csv"))
+    assert "whole: not drifted" in example("plant_monitoring", normal, saved(batch, "batch.csv"))
     batch.loc[100:, "x7"] += 5
     out = example("plant_monitoring", normal, saved(batch, "batch.csv"))
     assert 96 < found(r"starts at row (\d+).*\n  x7", out)[0] < 106
