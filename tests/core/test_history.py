@@ -11,6 +11,7 @@ from rankfold import Reducer
 from rankfold.core import training
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.model.inputs import InputSchema
+from rankfold.core.monitoring import upsets
 from simulated import DRAWS, Source, in_chunks
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -127,3 +128,25 @@ def test_tennessee_eastman_with_a_spoiled_history(shared_data, upset):
     history[300:444] = 0 if upset == "shutdown" else load(int(upset[-1]))[160:304]
     found = Reducer().fit(history).diagnose(faults).alarm.mean()
     assert found > clean.diagnose(faults).alarm.mean() - 0.03
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, shape: rng.poisson(0.01 + 3 * (rng.random(shape) < 0.01)),
+        lambda rng, shape: rng.random(shape) < 10 ** rng.uniform(-3, -1, shape[1]),
+        lambda rng, shape: rng.normal(size=shape) * rng.lognormal(0, 1.5, (shape[0], 1)),
+    ],
+    ids=["counts", "flags", "long tails"],
+)
+def test_independent_rows_of_any_kind_hold_no_period(draw):
+    table = draw(np.random.default_rng(0), (1500, 300)).astype(float)
+    assert upsets.change_with_time(table).max() < 1
+    assert not upsets.find_upsets(table[:, :60], is_in_time=False)
+
+
+def test_shutdowns_are_set_aside_however_often_they_recur():
+    history = 1000 + Source(kind="in time order")(1000)
+    for first in (100, 450, 800):
+        history[first : first + 40] = 0
+    assert_allclose(spans(Reducer().fit(history)), [(100, 139), (450, 489), (800, 839)], atol=3)

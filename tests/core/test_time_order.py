@@ -229,3 +229,15 @@ def test_skab(shared_data):
     alarm, faulty = np.concatenate(alarms), np.concatenate(labels)
     assert 2 * (alarm & faulty).sum() / (alarm.sum() + faulty.sum()) >= 0.8
     assert alarm[~faulty].mean() <= 0.2
+
+
+def test_a_short_wide_history_keeps_the_rate():
+    table = Source(300, kind="in time order")(1200)
+    assert Reducer(3, time_order=True).fit(table[:200]).diagnose(table[200:]).alarm.mean() < 0.03
+
+
+def test_familiar_spikes_beside_gaps_raise_no_alarm():
+    source = Source(kind="in time order")
+    table = source(2000, 0.05)
+    table[::30, 3] = 9999
+    assert Reducer(time_order=True).fit(table).diagnose(table).alarm.mean() < 0.015

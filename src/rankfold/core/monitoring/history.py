@@ -29,6 +29,8 @@ _SEARCHED_ROWS = 4_000
 """Enough to find an upset of a quarter of a percent of the rows."""
 _SEARCHED_CELLS = 2_000_000
 """Keeps the search a small part of the fit of a wide table."""
+_MOST_GAPS = 0.5
+"""A column with a larger share of gaps is not searched for upsets."""
 _LISTED_PERIODS = 1_000
 """More stops than anyone reads through. The rest are left out all the same."""
 
@@ -128,19 +130,23 @@ def _upsets(
     if not _may_hold_periods(statistics, values):
         return []
     z = np.ascontiguousarray(scaler.z_scores(values))
+    # A column that is mostly estimated would look abnormal wherever it was measured.
+    columns = np.flatnonzero(np.isnan(z[:, : scaler.numbers]).mean(axis=0) <= _MOST_GAPS)
     statistics.factor_model.fill(z, np.flatnonzero(np.isnan(z)))
-    found = upsets.find_upsets(z[:, : scaler.numbers])
+    is_in_time = bool(plan.timeline) or _flows(series_of(values, scaler))
+    found = upsets.find_upsets(z[:, columns], is_in_time) if len(columns) else []
 
     # Between two sampled rows, the edge of a period is not known. It gets the benefit of the doubt.
     edges = np.concatenate([[-1], ranks, [len(order)]])
-    is_in_time = plan.timeline or _flows(series_of(values, scaler))
     periods = []
     for upset in found:
         rows = order[edges[upset.first] + 1 : edges[upset.end + 1]]
         # The end of a table that is merely sorted holds a class, or a column's tail.
         is_sorting = not is_in_time and (upset.first == 0 or upset.end == len(z))
         if not is_sorting and not _is_a_machine(rows, timeline):
-            periods.append((rows, tuple(scaler.columns[at] for at in scaler.source[upset.columns])))
+            periods.append(
+                (rows, tuple(scaler.columns[at] for at in scaler.source[columns[upset.columns]]))
+            )
     return periods
 
 

@@ -1,7 +1,6 @@
 """The distribution of normal rows: from all of them, and from those outside each fold."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -90,15 +89,15 @@ class NormalModels:
         whole = _mixed(total, targets.whole, weights, share)
         return NormalModels(whole, by_fold, max(depths[best], targets.depth))
 
-    def changed(self, change: Callable[[Factors], Factors]) -> "NormalModels":
-        by_fold = {fold: change(each) for fold, each in self.by_fold.items()}
-        return NormalModels(change(self.whole), by_fold, self.depth)
-
     def allowing(self, noise: Array) -> "NormalModels":
         """With this much more noise in each column."""
         if not noise.any():
             return self
-        return self.changed(lambda each: replace(each, noise=np.hypot(each.noise, noise)))
+        whole, *folds = (
+            replace(each, noise=np.hypot(each.noise, noise))
+            for each in (self.whole, *self.by_fold.values())
+        )
+        return NormalModels(whole, dict(zip(self.by_fold, folds, strict=True)), self.depth)
 
     def inflation(self, rows: float) -> float:
         return fresh_row_inflation(rows, self.depth, len(self.whole.mean))

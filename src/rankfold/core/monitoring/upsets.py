@@ -1,7 +1,7 @@
 """Find the periods of a history that the rest of it does not explain.
 
 Each part of the history is judged by a model of the rows that lie well away from it in time. An
-upset is then unknown to its own judge, however long it lasts, while a mode that recurs is known.
+upset is then unknown to its own judge, however long it lasts, while a common mode is known.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from rankfold.core.model.cells import Array
 from rankfold.core.model.contributions import CAUSES
 from rankfold.core.monitoring.time_order.timeline import spans
 from rankfold.core.monitoring.time_order.wander import Wander
-from rankfold.core.stats.autocorrelation import CLIP, lagged_correlation
+from rankfold.core.stats.autocorrelation import CLIP
 from rankfold.core.stats.factor_analysis import LEAST_NOISE
 
 LEAST_ROWS = 100
@@ -37,6 +37,16 @@ _EDGE = 0.5
 """A period reaches as far as its rows stay above this share of that threshold."""
 _CHANCE = 5.0
 """In standard errors: the autocorrelation of independent rows exceeds it in no column."""
+_LEAST_PAIRS = 3.0
+"""The root of the pairs of neighbours behind an autocorrelation. Chance gives a few."""
+_UNMISTAKABLE = 0.8
+"""Where rows are not in time, a period has this share of abnormal rows. A long tail has not."""
+_VISITS, _COMMON = 3, 0.1
+"""A mode recurs if it comes this often, or twice and in this share of the rows."""
+_ALIKE = 0.5
+"""Two periods are one mode if they lie within this share of their way from normal."""
+_STOPPED = 50.0
+"""Z-scores. A state this far out is a shutdown, and would swamp the model even if it recurs."""
 _FALSE_PERIODS = 1e-3
 """The share of tables of independent rows in which chance may make a period."""
 _MAD_IN_DEVIATIONS = 0.6745
@@ -58,31 +68,55 @@ def change_with_time(z: Array) -> Array:
 
     Where this is below 1 in every column, the table holds no period of any kind.
     """
-    clipped = np.nan_to_num(z.clip(-CLIP, CLIP))
-    found = [lagged_correlation(each - each.mean(axis=0)) for each in (clipped, np.abs(clipped))]
-    result: Array = np.maximum(*found) * np.sqrt(len(z)) / _CHANCE
+    clipped, found = np.nan_to_num(z.clip(-CLIP, CLIP)), []
+    for series in (clipped, np.abs(clipped)):
+        series -= series.mean(axis=0)
+        pairs = series[1:] * series[:-1]
+        sums, tiny = pairs.sum(axis=0), np.finfo(float).eps
+        correlation = sums / (np.einsum("ij,ij->j", series, series) + tiny)
+        support = sums / np.sqrt(np.einsum("ij,ij->j", pairs, pairs) + tiny)
+        found.append(np.minimum(correlation * np.sqrt(len(z)) / _CHANCE, support / _LEAST_PAIRS))
+    result: Array = np.maximum(*found)
     return result
 
 
-def find_upsets(z: Array) -> list[Upset]:
-    """`z` is complete, and in time order. The upsets are too."""
+def find_upsets(z: Array, is_in_time: bool) -> list[Upset]:
+    """`z` is complete, and in order. The upsets are too."""
     count = min(_MOST_COLUMNS, len(z) // _ROWS_PER_COLUMN)
     columns = np.argsort(-change_with_time(z), kind="stable")[:count]
     z = z[:, columns].clip(-_FAR, _FAR)
-    suspect, found = np.zeros(len(z), bool), []
+    # Two upsets of one kind would vouch for each other, so what is plainly far out is suspect.
+    suspect = _smoothed(np.abs(z).max(axis=1)) > CLIP
+    suspect &= suspect.mean() <= _MOST_SET_ASIDE
     for _ in range(_ROUNDS):
         distances, residuals = _judged(z, suspect)
-        found, before, suspect = _periods(distances, len(columns)), suspect, np.zeros(len(z), bool)
-        for first, end in found:
-            suspect[first:end] = True
+        before, suspect = suspect, _periods(distances, len(columns), is_in_time)
         if np.array_equal(suspect, before):
             break
     upsets = []
-    for first, end in sorted(found):
+    for first, end in _without_modes(z, spans(suspect)):
         sizes = np.median(np.abs(residuals[first:end]), axis=0)
         worst = np.argsort(-sizes)[:CAUSES]
         upsets.append(Upset(first, end, columns[worst[sizes[worst] >= sizes.max() / 2]]))
     return upsets
+
+
+def _without_modes(z: Array, periods: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    centres = np.array([np.median(z[first:end], axis=0) for first, end in periods])
+    shares = np.array([end - first for first, end in periods]) / len(z)
+
+    def recurs(centre: Array) -> bool:
+        alike = np.linalg.norm(centres - centre, axis=1) <= _ALIKE * np.linalg.norm(centre)
+        often = alike.sum() >= _VISITS or (alike.sum() > 1 and shares[alike].sum() >= _COMMON)
+        return bool(often and np.abs(centre).max() < _STOPPED)
+
+    return [span for span, centre in zip(periods, centres, strict=True) if not recurs(centre)]
+
+
+def _smoothed(series: Array) -> Array:
+    windows = sliding_window_view(np.pad(series, _SMOOTHING // 2, "reflect"), _SMOOTHING)
+    result: Array = np.median(windows, axis=1)
+    return result
 
 
 def _judged(z: Array, suspect: Array) -> tuple[Array, Array]:
@@ -109,33 +143,30 @@ def _judged(z: Array, suspect: Array) -> tuple[Array, Array]:
     return distances, residuals
 
 
-def _periods(distances: Array, columns: int) -> list[tuple[int, int]]:
-    """The worst first, and no more of them than `_MOST_SET_ASIDE` allows."""
+def _periods(distances: Array, columns: int, is_in_time: bool) -> Array:
+    """A truth value for each row. The worst periods come first, while there is room."""
     logs = np.log(np.maximum(distances, LEAST_NOISE))
-    windows = sliding_window_view(np.pad(logs, _SMOOTHING // 2, "reflect"), _SMOOTHING)
-    smooth = np.median(windows, axis=1)
+    smooth = _smoothed(logs)
     usual = np.median(smooth)
     # From the lower half alone, which upsets do not reach.
     spread = np.median(usual - smooth[smooth <= usual]) / _MAD_IN_DEVIATIONS
     rise = max(_DEVIATIONS * spread, np.log(max(columns, np.exp(usual)) + _LEAST_EXCESS) - usual)
-    raised = smooth > usual + _EDGE * rise
+    abnormal, raised = logs > usual + rise, smooth > usual + _EDGE * rise
     for first, end in spans(~raised):
         raised[first:end] = end - first < _SMOOTHING and first > 0 and end < len(raised)
-    peaks = {span: smooth[slice(*span)].max() for span in spans(raised)}
-    abnormal = logs > usual + rise
-    scattered = (abnormal[~raised].sum() + 1) / ((~raised).sum() + 1)
 
-    def is_no_chance(first: int, end: int) -> bool:
-        """In a long-tailed table, unusual rows now and then fall together."""
-        chance = bdtrc(abnormal[first:end].sum() - 1, end - first, scattered)
-        return bool(chance * len(logs) < _FALSE_PERIODS)
-
-    periods, room = [], _MOST_SET_ASIDE * len(distances)
-    for first, end in sorted(peaks, key=peaks.__getitem__, reverse=True):
-        if peaks[first, end] > usual + rise and end - first <= room and is_no_chance(first, end):
-            # An upset begins and ends gradually, so the abnormal rows just outside it go too.
-            near = np.arange(max(first - _SMOOTHING, 0), min(end + _SMOOTHING, len(logs)))
-            near = near[abnormal[near]]
-            periods.append((int(near.min(initial=first)), int(near.max(initial=end - 1)) + 1))
-            room -= end - first
-    return periods
+    found = np.zeros(len(logs), bool)
+    for first, end in sorted(spans(raised), key=lambda span: -smooth[slice(*span)].max()):
+        count = abnormal[first:end].sum()
+        # In a long-tailed table, unusual rows now and then fall together.
+        elsewhere = (abnormal.sum() - count + 1) / (len(logs) - (end - first) + 1)
+        is_chance = bdtrc(count - 1, end - first, elsewhere) * len(logs) > _FALSE_PERIODS
+        is_plain = is_in_time or count >= _UNMISTAKABLE * (end - first)
+        # An upset begins and ends gradually, so the abnormal rows just outside it go too.
+        near = np.arange(max(first - _SMOOTHING, 0), min(end + _SMOOTHING, len(logs)))
+        near = near[abnormal[near]]
+        rows = slice(near.min(initial=first), near.max(initial=end - 1) + 1)
+        fits = found.sum() + rows.stop - rows.start <= _MOST_SET_ASIDE * len(logs)
+        if smooth[first:end].max() > usual + rise and not is_chance and is_plain and fits:
+            found[rows] = True
+    return found

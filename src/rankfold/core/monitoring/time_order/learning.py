@@ -88,16 +88,21 @@ def learn_dynamics(monitor: Monitor, stretches: Stretches, options: FitOptions) 
 
     gaps, filled, alone = np.isnan(z), z.copy(), monitor.factor_model
     alone.fill(filled, np.flatnonzero(gaps))
-    wander = Wander.of(filled, alone.cell_residuals(filled) * alone.cell_noise)
+    residuals = alone.cell_residuals(filled) * alone.cell_noise
+    wander, coefficients = Wander.of(filled, residuals), _autoregression(z, age)
+    # A fold's models must not know which way its own rows wandered.
+    wanders = {
+        at: Wander.of(filled[folds != at], residuals[folds != at]) for at in set(folds.tolist())
+    }
     unseen = gaps.mean(axis=0) * alone.cell_noise**2
-    levels = _models(filled, folds, unseen, scaler, options).changed(wander.widen)
+    levels = _widened(_models(filled, folds, unseen, scaler, options), wander, wanders, 1)
 
-    coefficients = _autoregression(z, age)
     news = sequence.innovations_of(z, coefficients, age)
     innovations = _innovation_models(news[age >= LAGS], folds[age >= LAGS], scaler, options)
-    innovations = innovations.changed(wander.times(1 - coefficients.sum(axis=0)).widen)
-
-    sudden = _held_out_distances(innovations, news, folds)
+    innovations = _widened(innovations, wander, wanders, 1 - coefficients.sum(axis=0))
+    # The autoregressions were fitted to these rows: Akaike's final prediction error.
+    optimism = (len(z) + LAGS) / (len(z) - LAGS)
+    sudden = _held_out_distances(innovations, news, folds) * optimism
     usual_log = float(np.nanmean(np.log(np.maximum(sudden, np.nanmedian(sudden) / _QUIET))))
     shift_limits, shift_clips = _shift_limits(levels, wander, z, folds, age, scaler, rate)
     dynamics = Dynamics(
@@ -183,6 +188,14 @@ def _models(
     spectrum, depth = correlation_spectrum(held.total, 1, seed)
     models = NormalModels.of(held, spectrum, depth, seed).shrunk(held, spectrum)
     return models.allowing(rare_level_noise(scaler))
+
+
+def _widened(
+    models: NormalModels, whole: Wander, by_fold: dict[int, Wander], gains: Array | float
+) -> NormalModels:
+    """`gains` say how much of a change in each column's level reaches these models."""
+    folds = {at: by_fold[at].times(gains).widen(each) for at, each in models.by_fold.items()}
+    return NormalModels(whole.times(gains).widen(models.whole), folds, models.depth)
 
 
 def _innovation_models(

@@ -157,7 +157,7 @@ class _Judge:
 
         # A spike is left out here, or it would echo in the rows after it.
         spikes, sound = measured.spikes.positions[measured.spikes.alone], z
-        lost = np.append(measured.gaps, spikes)
+        lost = np.union1d(measured.gaps, spikes) if len(spikes) else measured.gaps
         if len(measured.spikes.rows):
             sound = z.clip(-_FAR, _FAR)
             monitor.factor_model.fill(sound, lost)

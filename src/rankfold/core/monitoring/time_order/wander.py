@@ -10,13 +10,15 @@ from rankfold.core.stats.factor_analysis import MOST_FACTORS, Factors
 
 _SPANS = 10
 """A series is cut into this many. If their means differ much, it has not shown its whole range."""
-_ROOM = 1.7
+_ROOM = 1.4
 _STEEPNESS = 4
 """With odds r of variance between the spans to variance within them, (_ROOM * r) ** _STEEPNESS
-times the variance is added: 3% if a fifth is between spans, half for a third, and thousands of
+times the variance is added: 2% if a fifth is between spans, a quarter for a third, and a thousand
 times for a random walk, which is then judged by its steps.
 Chosen on Tennessee Eastman, SKAB and simulated drivers.
 """
+_RESOLUTION = 1e-5
+"""No column's noise is a smaller share of its room, or the model could not be solved."""
 _MOST_BETWEEN = 0.99
 """Short of 1, at which the odds would be infinite."""
 
@@ -55,14 +57,17 @@ class Wander:
         result: Array = np.square(moves).sum(axis=0)
         return result
 
-    def times(self, gains: Array) -> "Wander":
-        return Wander(self.loadings * gains[:, None], self.noise * np.abs(gains))
+    def times(self, gains: Array | float) -> "Wander":
+        return Wander((self.loadings.T * gains).T, self.noise * np.abs(gains))
 
     def widen(self, factors: Factors) -> Factors:
         loadings = np.hstack([factors.loadings, self.loadings])
         if loadings.shape[1] > len(loadings):  # the same covariance, cheaper to apply
             loadings = np.linalg.qr(loadings.T, mode="r").T
-        return Factors(factors.mean, loadings, np.hypot(factors.noise, self.noise))
+        noise = np.maximum(
+            np.hypot(factors.noise, self.noise), _RESOLUTION * np.sqrt(self.variances)
+        )
+        return Factors(factors.mean, loadings, noise)
 
 
 def unseen_variance(series: Array) -> Array:
