@@ -32,7 +32,7 @@ RETRY_SECONDS = (10, 60, 300)
 """Enough for a dropped connection, a server's restart, and a machine's."""
 
 
-def may_pass(error: BaseException) -> bool:
+def may_pass(error: object) -> bool:
     """A server or a disk may recover. Bad data and bad settings stay bad."""
     return not isinstance(error, ConfigError | DataError)
 
