@@ -3,26 +3,35 @@
 import runpy
 import warnings
 from collections.abc import Sequence
+from unittest.mock import patch
 
 import numpy as np
-import pandas as pd
 
 from benchmarks.measuring import header, row
 from benchmarks.tables import SHARED, Process, plant, real_tables
 from rankfold import Reducer
+from rankfold.core.selection import shared_rank
 
 OTHER_SHAPES = ((300, 30, 2), (1_000, 300, 10), (60, 400, 3), (10_000, 12, 3), (800, 70, 12))
-RULES = ("cv", "parallel", "elbow", "kaiser", "95%")
+RULES = ("cv", "shared", "parallel", "elbow", "kaiser", "95%")
 
 
-def planted_rank():
-    source = SHARED / "cases" / "planted_rank.py"
-    if not source.exists():
-        print("The planted-rank cases are not on this machine; skipping them.")
-        return
-    cases = runpy.run_path(str(source))["cases"]
+def with_total(table):
+    """A gross error goes into the total as it would in a spreadsheet."""
+    return np.column_stack([table, table.sum(axis=1)])
+
+
+def planted_rank(cases):
     rng = np.random.default_rng(0)
-    header("Exact k", "Tables", *RULES, "Worst family under cv")
+    header(
+        "Exact k",
+        "Tables",
+        "shared",
+        "with a total",
+        "cv",
+        "cv keeps independent columns",
+        *RULES[2:],
+    )
     for title, tables, gaps in (
         ("standard shapes, three seeds", (case for seed in range(3) for case in cases(seed)), 0),
         ("three further seeds", (case for seed in range(101, 104) for case in cases(seed)), 0),
@@ -31,13 +40,51 @@ def planted_rank():
     ):
         found = []
         for family, table, rank in tables:
-            table[rng.random(table.shape) < gaps] = np.nan
-            rules = Reducer().fit(table).selection_.rules
-            found.append({"family": family} | {rule: rules[rule] == rank for rule in RULES})
-        exact = pd.DataFrame(found).set_index("family")
-        families = exact.groupby("family").cv.mean()
-        shares = [f"{share:.1%}" for share in exact.mean()]
-        row(title, len(exact), *shares, f"{families.idxmin()}, {families.min():.0%}")
+            totalled = with_total(table)
+            totalled[rng.random(totalled.shape) < gaps] = np.nan
+            selection = Reducer().fit(totalled[:, :-1]).selection_
+            alone = family in ("pairs", "bystanders")
+            found.append(
+                [
+                    selection.shared == rank,
+                    Reducer("shared").fit(totalled).n_components_ == rank,
+                    np.nan if alone else selection.k == rank,
+                    selection.represented.min() > 0.5 if alone else np.nan,
+                    *(selection.rules[rule] == rank for rule in RULES[2:]),
+                ]
+            )
+        row(title, len(found), *(f"{share:.1%}" for share in np.nanmean(found, axis=0)))
+
+
+def safeguards():
+    """Each on the tables that it is there for, and then switched off."""
+
+    def walks(seed):
+        return np.random.default_rng(seed).normal(size=(600, 12)).cumsum(axis=0)
+
+    trials = {
+        "a total is set aside; 500 x 13 of rank 3, and its total": (
+            lambda seed: with_total(Process(13, 3, seed=seed)(500)),
+            3,
+            "_DERIVED",
+            1e-300,
+        ),
+        "the noise edge; 90 x 150 of rank 3, 30% gaps": (
+            lambda seed: Process(150, 3, seed=seed)(90, 0.3),
+            3,
+            "noise_edge",
+            lambda *_: 1,
+        ),
+        "steps must correlate; 12 independent random walks": (walks, 0, "_WANDERING", 1),
+    }
+    header("Exact shared rank, 40 tables each", "With the safeguard", "Without")
+    for title, (make, rank, name, off) in trials.items():
+        shares = []
+        for value in (getattr(shared_rank, name), off):
+            with patch.object(shared_rank, name, value):
+                ranks = [Reducer().fit(make(seed)).selection_.shared for seed in range(40)]
+            shares.append(f"{ranks.count(rank) / 40:.0%}")
+        row(title, *shares)
 
 
 def real_choices():
@@ -117,7 +164,11 @@ def coverage():
 
 def main(arguments: Sequence[str]) -> None:
     warnings.simplefilter("ignore", UserWarning)
-    planted_rank()
+    if (source := SHARED / "cases" / "planted_rank.py").exists():
+        planted_rank(runpy.run_path(str(source))["cases"])
+    else:
+        print("The planted-rank cases are not on this machine; skipping them.")
+    safeguards()
     real_choices()
     gaps()
     coverage()

@@ -22,11 +22,12 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import RobustScaler
 
-from benchmarks.measuring import duration, header, medians, row, verdict
+from benchmarks.measuring import duration, faster, header, medians, row
 from benchmarks.processes import RANKFOLD, run
 from benchmarks.tables import SHARED, Process, real_tables
 
 STOCK = SHARED / "peer" / "stock_pipeline.py"
+TURNS = int(os.environ.get("TURNS", 3))
 
 
 def frame(rows, columns):
@@ -34,22 +35,22 @@ def frame(rows, columns):
 
 
 def cases():
-    yield "iris", load_iris(as_frame=True).data, "csv", 2.5
-    yield "200,000 x 100, Parquet", frame(200_000, 100), "parquet", 4
-    yield "200,000 x 100, CSV", frame(200_000, 100), "csv", 4
-    yield "1,000 x 2,000", frame(1000, 2000), "csv", 6
+    yield "iris", load_iris(as_frame=True).data, "csv"
+    yield "200,000 x 100, Parquet", frame(200_000, 100), "parquet"
+    yield "200,000 x 100, CSV", frame(200_000, 100), "csv"
+    yield "1,000 x 2,000", frame(1000, 2000), "csv"
     if real := real_tables():
         # The stock pipeline rejects a column with over 10% of gaps.
-        yield "SECOM's fuller columns", real["SECOM"].dropna(axis=1, thresh=1500), "csv", 2
+        yield "SECOM's fuller columns", real["SECOM"].dropna(axis=1, thresh=1500), "csv"
 
 
-def side_by_side(folder, title, ours, theirs, target):
-    turns = [(run(folder, *ours), run(folder, *theirs)) for _ in range(3)]
-    own, peer = (sorted(costs)[1] for costs in zip(*turns, strict=True))
+def side_by_side(folder, title, ours, theirs):
+    turns = [(run(folder, *ours), run(folder, *theirs)) for _ in range(TURNS)]
+    own, peer = (sorted(costs)[TURNS // 2] for costs in zip(*turns, strict=True))
     times = (
         duration(own.seconds),
         duration(peer.seconds),
-        verdict(own.seconds, peer.seconds, target),
+        faster(own.seconds, peer.seconds),
     )
     row(title, *times, f"{own.gigabytes:.2f} / {peer.gigabytes:.2f}")
 
@@ -57,7 +58,7 @@ def side_by_side(folder, title, ours, theirs, target):
 def train_and_score(folder):
     header("Command", "Rankfold", "Stock pipeline", "Faster", "Peak GB")
     stock = sys.executable, STOCK
-    for number, (title, table, extension, target) in enumerate(cases()):
+    for number, (title, table, extension) in enumerate(cases()):
         file, output = f"table.{extension}", f"scored.{extension}"
         getattr(table, f"to_{extension}")(folder / file, index=False)
         model = f"--model=m{number}"
@@ -65,10 +66,10 @@ def train_and_score(folder):
         if not number:
             for command in training:
                 run(folder, *command)
-        side_by_side(folder, f"train, {title}", *training, target)
+        side_by_side(folder, f"train, {title}", *training)
         ours = RANKFOLD, "score", file, model, "--output", output
         side_by_side(
-            folder, f"score, {title}", ours, (*stock, "score", file, output, "--home=stock"), 2.5
+            folder, f"score, {title}", ours, (*stock, "score", file, output, "--home=stock")
         )
 
 
@@ -119,9 +120,9 @@ def on_running_server(folder):
         with_server = "env", f"PREFECT_API_URL={address}/api"
         ours, stock = (*with_server, RANKFOLD), (*with_server, sys.executable, STOCK)
         train, score = ("train", "iris.csv"), ("score", "iris.csv")
-        side_by_side(folder, "train", (*ours, *train), (*stock, *train, "--home=stock"), 2)
+        side_by_side(folder, "train", (*ours, *train), (*stock, *train, "--home=stock"))
         theirs = *stock, *score, "out.csv", "--home=stock"
-        side_by_side(folder, "score", (*ours, *score, "--output=out.csv"), theirs, 2)
+        side_by_side(folder, "score", (*ours, *score, "--output=out.csv"), theirs)
 
 
 def registered_model(folder):
@@ -143,9 +144,9 @@ def registered_model(folder):
     addresses = "models:/wide@champion", stock
     header("Registered model, 2,000 columns", "Rankfold", "Stock pyfunc", "Faster")
     models = [mlflow.pyfunc.load_model(address) for address in addresses]
-    for title, rows, target in (("one row", table[:1], 10), ("1,000 rows", table, 2)):
+    for title, rows in (("one row", table[:1]), ("1,000 rows", table)):
         ours, theirs = medians(*(partial(model.predict, rows) for model in models), repeats=9)
-        row(f"`predict`, {title}", duration(ours), duration(theirs), verdict(ours, theirs, target))
+        row(f"`predict`, {title}", duration(ours), duration(theirs), faster(ours, theirs))
 
     path = f"PATH={RANKFOLD.parent}{os.pathsep}{os.environ['PATH']}"
     serve = (
@@ -168,7 +169,7 @@ def registered_model(folder):
             lambda u=u: client.post(f"{u}/invocations", json=body).raise_for_status() for u in urls
         )
         ours, theirs = medians(*calls, repeats=9)
-    row("served, one row", duration(ours), duration(theirs), verdict(ours, theirs, 2))
+    row("served, one row", duration(ours), duration(theirs), faster(ours, theirs))
 
 
 PARTS = {

@@ -8,48 +8,130 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.compose import ColumnTransformer
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import RobustScaler
+from sklearn.preprocessing import OneHotEncoder, RobustScaler, StandardScaler
 
-from benchmarks.measuring import duration, extra_megabytes, header, medians, row, seconds, verdict
+from benchmarks.measuring import duration, extra_megabytes, faster, header, medians, row, seconds
 from benchmarks.tables import Process, real_tables
 from rankfold import Reducer
 
 
-def peer(k, *first):
-    return make_pipeline(*first, RobustScaler(), PCA(k, random_state=0))
+def peer(k, table, scaler=RobustScaler):
+    """One fit that is told k, with what else the table needs."""
+    if sparse.issparse(table):
+        centring = "with_centering" if scaler is RobustScaler else "with_mean"
+        return make_pipeline(scaler(**{centring: False}), PCA(k, random_state=0))
+    is_frame = isinstance(table, pd.DataFrame)
+    numbers = table.select_dtypes("number") if is_frame else table
+    steps = [*[SimpleImputer()] * bool(np.isnan(np.asarray(numbers)).any()), scaler()]
+    if numbers.shape != table.shape:
+        levels = OneHotEncoder(sparse_output=False)
+        steps = [
+            ColumnTransformer([("numbers", make_pipeline(*steps), [*numbers])], remainder=levels)
+        ]
+    return make_pipeline(*steps, PCA(k, random_state=0))
 
 
-def compare_fit(title, table, target, *first, k=None):
-    k = k or Reducer().fit(table).n_components_
-    works = partial(Reducer().fit, table), partial(peer(k, *first).fit, table)
-    values = np.nan_to_num(np.asarray(table, dtype=np.float64))
-    values = values.T if len(values) < values.shape[1] else values  # the smaller of X'X and XX'
-    ours, theirs, floor = medians(*works, lambda: values.T @ values)
-    memory = " / ".join(f"{extra_megabytes(work):,.0f}" for work in works)
-    times = duration(ours), duration(theirs), verdict(ours, theirs, target)
-    row(title, k, *times, f"{ours / floor:.1f}x", memory)
+def compare_fit(title, table, repeats=3):
+    k = Reducer().fit(table).n_components_
+    fits = [Reducer(), peer(k, table), peer(k, table, StandardScaler)]
+    ours, *theirs = medians(*(partial(each.fit, table) for each in fits), repeats=repeats)
+    row(title, k, duration(ours), *(f"{duration(each)}, {each / ours:.1f}x" for each in theirs))
+    return ours, theirs[0]
+
+
+def embeddings(rows, columns, rng, exponent=0.6, dtype=np.float32):
+    """Eigenvalues that fall as a power law."""
+    sizes = np.arange(1, columns + 1, dtype=dtype) ** -exponent
+    depth = min(rows, columns)
+    axes = np.linalg.qr(rng.standard_normal((columns, depth), dtype))[0]
+    return (rng.standard_normal((rows, depth), dtype) * sizes[:depth]) @ axes.T
+
+
+def with_categories(numbers, count, rng):
+    levels = {
+        f"c{at}": pd.Categorical.from_codes(
+            rng.integers(size, size=len(numbers)), [*"abcdefghijkl"]
+        )
+        for at, size in enumerate(rng.integers(2, 13, count))
+    }
+    return pd.DataFrame(numbers).rename(columns=str).assign(**levels)
+
+
+def topics(rng):
+    rows = np.repeat(np.arange(100_000), 50)
+    topical = rows % 10 * 500 + rng.integers(500, size=len(rows))
+    columns = np.where(rng.random(len(rows)) < 0.5, topical, rng.integers(50_000, size=len(rows)))
+    return sparse.csr_array((rng.exponential(size=len(rows)), (rows, columns)))
 
 
 def fitting():
-    header("Whole fit", "k", "Rankfold", "scikit-learn, k given", "Faster", "X'X", "Extra MB")
-    tall = Process(100)(1_000_000)
-    compare_fit("1,000,000 x 100", tall, 6)
-    compare_fit("the same, column order", np.asfortranarray(tall), 2)
-    compare_fit("the same, a DataFrame", pd.DataFrame(tall).rename(columns=str), 2)
-    compare_fit("the same, float32", tall.astype(np.float32), 2)
-    del tall
-    compare_fit("the same, 5% missing", Process(100)(1_000_000, 0.05), 3, SimpleImputer())
-    compare_fit("the same, heavy-tailed", Process(100, kind="heavy-tailed")(1_000_000), 2)
-    compare_fit("200,000 x 500", Process(500)(200_000), 4)
-    compare_fit("20,000 x 2,000", Process(2000)(20_000), 2)
-    compare_fit("500 x 50,000", Process(50_000)(500), 2)
-    compare_fit("5,000 x 50", Process(50, 5)(5_000), 2)
-    for name, table in real_tables().items():
-        title = f"{name}, {len(table):,} x {table.shape[1]}"
-        compare_fit(title, table, 2, *[SimpleImputer()] * bool(table.isna().any(axis=None)))
+    rng = np.random.default_rng(0)
+    header("Whole fit", "k", "Rankfold", "RobustScaler + PCA", "StandardScaler + PCA")
+    for rows, columns in (
+        (900_000, 80),
+        (160_000, 450),
+        (24_000, 1_800),
+        (600, 30_000),
+        (8_000, 6_000),
+    ):
+        compare_fit(f"{rows:,} x {columns:,}", Process(columns)(rows))
+    compare_fit("100,000 x 400, 20% gaps", Process(400)(100_000, 0.2))
+    compare_fit("embeddings, 60,000 x 768 float32", embeddings(60_000, 768, rng))
+    compare_fit("embeddings, 12,000 x 3,072 (one run)", embeddings(12_000, 3_072, rng), 1)
+    compare_fit("sparse, 100,000 x 50,000 (one run)", topics(rng), 1)
+    mixed = with_categories(Process(30)(500_000), 20, rng)
+    compare_fit("500,000 rows, 30 numbers and 20 categories", mixed)
+    compare_fit("3,000 x 40", Process(40, 5)(3_000))
+    if secom := [table for name, table in real_tables().items() if name == "SECOM"]:
+        compare_fit("SECOM, 1,567 x 590", secom[0].iloc[:, :-1])
+
+
+def supervised():
+    table = Process(200)(200_000)
+    target = (table / table.std(axis=0)) @ np.random.default_rng(0).normal(size=200)
+    target += np.random.default_rng(1).normal(size=len(table)) * target.std() / 2
+    search = GridSearchCV(PLSRegression(), {"n_components": [1, 2, 5, 10]}, cv=5)
+    [ours] = medians(partial(Reducer(supervised=True).fit, table, target))
+    theirs = seconds(partial(search.fit, table, target))
+    header("Supervised", "Rankfold", "PLSRegression, 5 folds over four counts (one run)")
+    row("200,000 x 200", duration(ours), f"{duration(theirs)}, {theirs / ours:.1f}x")
+
+
+def sweep(seed):
+    """Thirty random shapes of 1 to 20 million cells, to find cliffs."""
+    rng, ratios = np.random.default_rng(seed), []
+    header("Random shape", "k", "Rankfold", "RobustScaler + PCA", "StandardScaler + PCA")
+    for _ in range(30):
+        columns = int(10 ** rng.uniform(1, 3.7))
+        rows = max(int(10 ** rng.uniform(6, 7.3)) // columns, 50)
+        kind, dtype = rng.choice(["factors", "power law"]), rng.choice([np.float32, np.float64])
+        gaps, categories = rng.choice([0, 0, 0.01, 0.1]), rng.choice([0, 0, 0, 5])
+        if kind == "factors":
+            table = Process(columns, int(rng.integers(2, min(columns // 3, 30))))(rows).astype(
+                dtype
+            )
+        else:
+            table = embeddings(rows, columns, rng, dtype=dtype)
+        table[rng.random(table.shape) < gaps] = np.nan
+        title = f"{rows:,} x {columns:,}, {kind}, {dtype.__name__}, {gaps:.0%} gaps"
+        title += f", {categories} categories" * bool(categories)
+        ours, theirs = compare_fit(
+            title, with_categories(table, categories, rng) if categories else table, 1
+        )
+        ratios.append(theirs / ours)
+    row(
+        "least, median and most",
+        "",
+        "",
+        ", ".join(f"{each:.1f}x" for each in np.quantile(ratios, [0, 0.5, 1])),
+        "",
+    )
 
 
 def choosing():
@@ -63,33 +145,36 @@ def choosing():
         for scheme in ("ckf", "sacv", "gcv")
     }
     fastest, default = min(times, key=times.get), seconds(partial(Peer.select_n_components, table))
-    row("its default (one run)", duration(ours), duration(default), verdict(ours, default, 500))
-    times = duration(ours), duration(times[fastest]), verdict(ours, times[fastest], 2)
+    row("its default (one run)", duration(ours), duration(default), faster(ours, default))
+    times = duration(ours), duration(times[fastest]), faster(ours, times[fastest])
     row(f"its fastest ({fastest})", *times)
 
 
 def applying():
-    header("transform, 100 columns", "Rankfold", "scikit-learn", "Faster")
+    header("transform, 100 columns", "Rankfold", "RobustScaler + PCA", "The bare product")
     process = Process(100)
-    training, batch = process(20_000), process(1_000_000)
+    training, batch, gapped = process(20_000), process(1_000_000), process(1_000_000, 0.05)
     frame = pd.DataFrame(batch).rename(columns=str)
-    for title, given, target in (
-        ("1,000,000 rows", batch, 4),
-        ("the same, a DataFrame", frame, 2),
-        ("the same, float32", batch.astype(np.float32), 2),
-        ("one row", batch[:1], 5),
-        ("one row, a DataFrame", frame[:1], 2),
-    ):
+    for title, given in {
+        "1,000,000 rows": batch,
+        "the same, a DataFrame": frame,
+        "the same, float32": batch.astype(np.float32),
+        "the same, 5% gaps": gapped,
+        "one row": batch[:1],
+        "one row, a DataFrame": frame[:1],
+    }.items():
         named = isinstance(given, pd.DataFrame)
         table = pd.DataFrame(training, columns=frame.columns) if named else training
-        fitted = Reducer().fit(table), peer(10).fit(table)
-        ours, theirs = medians(*(partial(each.transform, given) for each in fitted), repeats=5)
-        row(title, duration(ours), duration(theirs), verdict(ours, theirs, target))
+        fitted = Reducer().fit(table), peer(10, given).fit(table)
+        cells = np.asarray(given)
+        product = partial(np.matmul, cells, fitted[0].components_.T.astype(cells.dtype))
+        works = (*(partial(each.transform, given) for each in fitted), product)
+        ours, theirs, bare = medians(*works, repeats=5, pause=0.2 * (len(cells) > 1))
+        row(title, duration(ours), f"{duration(theirs)}, {theirs / ours:.1f}x", duration(bare))
 
     header("Other calls, 100 columns", "Time", "Extra MB")
-    reducer, gapped = Reducer().fit(training), process(1_000_000, 0.05)
+    reducer = Reducer().fit(training)
     for title, work in {
-        "transform, 1,000,000 rows, 5% missing": partial(reducer.transform, gapped),
         "diagnose, 1,000,000 rows": partial(reducer.diagnose, batch),
         "drift, 1,000,000 rows": partial(reducer.drift, batch),
         "contributions, 100,000 rows": partial(reducer.contributions, batch[:100_000]),
@@ -99,32 +184,18 @@ def applying():
         row(title, duration(medians(work)[0]), f"{extra_megabytes(work):,.0f}")
 
 
-def sparse_input():
-    header("Sparse, 100,000 x 50,000 at 0.1%", "k", "Time", "Extra MB")
-    rng = np.random.default_rng(0)
-    rows = np.repeat(np.arange(100_000), 50)
-    topical = rows % 10 * 500 + rng.integers(500, size=len(rows))
-    columns = np.where(rng.random(len(rows)) < 0.5, topical, rng.integers(50_000, size=len(rows)))
-    table = sparse.csr_array((rng.exponential(size=len(rows)), (rows, columns)))
-    reducer = Reducer().fit(table)
-    k = reducer.n_components_
-    theirs = make_pipeline(RobustScaler(with_centering=False), PCA(k, random_state=0))
-    for title, work in {
-        "Rankfold, whole fit": partial(reducer.fit, table),
-        "scikit-learn, k given": partial(theirs.fit, table),
-        "Rankfold, transform": partial(reducer.transform, table),
-        "Rankfold, diagnose": partial(reducer.diagnose, table),
-    }.items():
-        row(title, k, duration(seconds(work)), f"{extra_megabytes(work):,.0f}")
-
-
-PARTS = {"fit": fitting, "k": choosing, "apply": applying, "sparse": sparse_input}
+PARTS = {"fit": fitting, "k": choosing, "apply": applying, "supervised": supervised}
 
 
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS)
-    only = parser.parse_args(arguments).only
+    parser.add_argument("--sweep", type=int, metavar="SEED", help="thirty random shapes instead")
+    chosen = parser.parse_args(arguments)
+    only = chosen.only
     warnings.simplefilter("ignore")
+    if chosen.sweep is not None:
+        sweep(chosen.sweep)
+        return
     for part in [PARTS[only]] if only else PARTS.values():
         part()

@@ -8,19 +8,21 @@ from collections.abc import Callable
 Work = Callable[[], object]
 
 
-def seconds(work: Work) -> float:
+def seconds(work: Work, pause: float = 0) -> float:
+    """A pause lets the idle BLAS threads of the work before stop spinning."""
+    time.sleep(pause)
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
-def medians(*works: Work, repeats: int = 3) -> list[float]:
+def medians(*works: Work, repeats: int = 3, pause: float = 0) -> list[float]:
     """In turns, so that a busy spell of the machine falls on all. Quick work runs more often."""
-    times = [[seconds(work)] for work in works]
+    times = [[seconds(work, pause)] for work in works]
     slowest = max(first for [first] in times)
-    for _ in range(max(repeats, min(300, int(1 / slowest))) - 1):
+    for _ in range(max(repeats, min(300, int(1 / (slowest + pause)))) - 1):
         for work, taken in zip(works, times, strict=True):
-            taken.append(seconds(work))
+            taken.append(seconds(work, pause))
     return [statistics.median(taken) for taken in times]
 
 
@@ -41,10 +43,8 @@ def duration(taken: float) -> str:
     return f"{taken * 1e6:.3g} µs"
 
 
-def verdict(ours: float, theirs: float, target: float) -> str:
-    return (
-        f"{theirs / ours:.1f}x ({'meets' if theirs / ours >= target else 'short of'} {target:g}x)"
-    )
+def faster(ours: float, theirs: float) -> str:
+    return f"{theirs / ours:.1f}x"
 
 
 def header(*titles: str) -> None:

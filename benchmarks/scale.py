@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.files import FACTORS, write_table
-from benchmarks.measuring import duration, header, row, verdict
+from benchmarks.measuring import duration, faster, header, row
 from benchmarks.processes import RANKFOLD, Cost, run
 
 INCREMENTAL_PCA = f"""
@@ -40,21 +40,21 @@ table = dask.dataframe.read_parquet(sys.argv[1]).to_dask_array(lengths=True)
 PCA({FACTORS}).fit(RobustScaler().fit_transform(table))
 """
 PEERS = {
-    "StandardScaler + IncrementalPCA": (INCREMENTAL_PCA, 3),
-    "dask-ml's RobustScaler + PCA": (DASK_ML, 2),
+    "StandardScaler + IncrementalPCA": INCREMENTAL_PCA,
+    "dask-ml's RobustScaler + PCA": DASK_ML,
 }
 
 
 def compare_with_peers(folder: Path, table: Path, ours: Cost) -> None:
     header("Peer on the same file, k given", "Time", "Peak GB", "Rankfold is faster")
-    for name, (script, target) in PEERS.items():
+    for name, script in PEERS.items():
         try:
             theirs = run(folder, sys.executable, "-c", script, table)
         except RuntimeError as error:
             row(name, f"fails: {str(error).splitlines()[-1]}", "", "")
         else:
-            faster = verdict(ours.seconds, theirs.seconds, target)
-            row(name, duration(theirs.seconds), f"{theirs.gigabytes:.2f}", faster)
+            ratio = faster(ours.seconds, theirs.seconds)
+            row(name, duration(theirs.seconds), f"{theirs.gigabytes:.2f}", ratio)
 
 
 def measure(folder: Path, extension: str, gigabytes: float, columns: int, peers: bool) -> None:

@@ -14,7 +14,7 @@ from sklearn.utils import estimator_checks
 
 import rankfold.estimator
 from rankfold import Reducer
-from simulated import Source
+from simulated import Source, angle
 
 pytestmark = pytest.mark.filterwarnings("ignore:k = .*share no structure", "error::RuntimeWarning")
 
@@ -86,6 +86,16 @@ def test_agrees_with_full_svd(shape, scaling):
     assert_allclose(reducer.transform(table), peer.transform(scaled), atol=1e-9)
     by_hand = ((table - reducer.center_) / reducer.scale_ - reducer.mean_) @ reducer.components_.T
     assert_allclose(reducer.transform(table), by_hand, atol=1e-9)
+
+
+@pytest.mark.parametrize("form", ["list column", "unit rows"])
+def test_an_embedding_keeps_its_geometry_through_an_update(form):
+    rng = np.random.default_rng(0)
+    vectors = rng.uniform(-1, 1, (600, 24)) @ rng.normal(size=(24, 24)) * rng.uniform(1, 5, 24)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) if form == "unit rows" else 1
+    table = vectors if form == "unit rows" else pd.DataFrame({"vector": list(vectors)})
+    reducer = Reducer(6).fit(table[:300]).partial_fit(table[300:])
+    assert angle(reducer.components_, PCA(6).fit(vectors).components_) < 1e-6
 
 
 def test_same_model_every_time_and_on_any_number_of_threads():

@@ -100,6 +100,7 @@ CALIBRATION = Record(dict, held_out=("held_out", HELD_OUT), spike="spike")
 SUFFICIENT = Record(
     dict,
     flat="flat",
+    embedding="embedding",
     sketch=("sketch", SKETCH),
     moments=("moments", MOMENTS),
     low_rank=("low_rank", LOW_RANK),

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rankfold.core.fit.options import Scaling
-from rankfold.core.model.cells import Array, Matrix, is_sparse
+from rankfold.core.model.cells import Array, Matrix, dense, is_sparse
 from rankfold.core.model.inputs import InputSchema
 from rankfold.core.model.monitor import SAME_VALUE
 from rankfold.core.model.scaler import MISSING_LEVEL, NO_CLIP, NOWHERE, Scaler, infinity_message
@@ -32,6 +32,11 @@ _LARGEST_MOVE = 4.0
 """A column that seldom moves is scaled so that its usual move is at most this many deviations."""
 _LEAST_LEVEL_SHARE = 0.2
 """A rarer level weighs as one of this share, or else each would claim a component of its own."""
+NO_EMBEDDING = -1
+_LEAST_ENTRIES = 16
+"""This many rows of this many numbers do not all have unit length by chance."""
+_UNIT_LENGTH = 0.01
+"""Vectors that were stored as float16, or with three decimals, are still this close to it."""
 
 
 def fit_scaler(
@@ -103,7 +108,12 @@ def refreshed(scaler: Scaler, flat: Array, sketch: QuantileSketch) -> Scaler:
 
 
 def center_and_scale(
-    scaling: Scaling, scaler: Scaler, flat: Array, covariance: Covariance, quartiles: Array
+    scaling: Scaling,
+    scaler: Scaler,
+    flat: Array,
+    embedding: Array,
+    covariance: Covariance,
+    quartiles: Array,
 ) -> tuple[Array, Array]:
     """Per z-score, in its column's own units. `quartiles` follow the values."""
     deviation = np.sqrt(covariance.variances)
@@ -116,11 +126,32 @@ def center_and_scale(
         # A peaked column has a small IQR, and would own a component if it were divided by that.
         least = normal * max(1 - _IQR_DOUBT / np.sqrt(covariance.rows), _COLLAPSE)
         scale = np.where(flat, normal, np.fmax(third - first, least))
+        # The entries of an embedding share one scale, or its distances would be distorted.
+        for number in range(embedding.max(initial=NO_EMBEDDING) + 1):
+            scale[embedding == number] = np.sqrt(np.mean(scale[embedding == number] ** 2))
     # Indicators are weighted as in factor analysis of mixed data, to match a scaled number.
     indicators = slice(scaler.numbers, None)
     scale[indicators] = np.sqrt(np.maximum(scaler.median[indicators], _LEAST_LEVEL_SHARE))
     scale[indicators] *= IQR_IN_DEVIATIONS if scaling == "robust" else 1
     return center, scale
+
+
+def find_embeddings(values: Matrix, scaler: Scaler, inputs: InputSchema) -> Array:
+    """Per z-score: the number of its embedding. That is a list column, or all the numbers of a
+    table whose rows have unit length.
+    """
+    embedding = np.full(len(scaler.source), NO_EMBEDDING)
+    if inputs.lengths:
+        owners = np.array(inputs.sources)[scaler.source]
+        for number, name in enumerate(name for name in inputs.lengths if name in owners):
+            embedding[owners == name] = number
+    elif min(scaler.numbers, values.shape[0]) >= _LEAST_ENTRIES:
+        with np.errstate(over="ignore", invalid="ignore"):
+            rows = values[:: values.shape[0] // _LEAST_ENTRIES][:, scaler.source[: scaler.numbers]]
+            lengths = np.square(dense(rows)).sum(axis=1)
+        if np.isfinite(lengths).all() and np.abs(lengths - 1).max() < _UNIT_LENGTH:
+            embedding[: scaler.numbers] = 0
+    return embedding
 
 
 def _indicators(values: Array, categories: Array) -> tuple[Array, Array, Array]:

@@ -9,7 +9,13 @@ from rankfold.core.fit.folds import EffectiveSize, plan_folds
 from rankfold.core.fit.imputation import learn_imputer
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.fit.outliers import clean, with_bounds
-from rankfold.core.fit.scaling import center_and_scale, fit_scaler, refreshed
+from rankfold.core.fit.scaling import (
+    NO_EMBEDDING,
+    center_and_scale,
+    find_embeddings,
+    fit_scaler,
+    refreshed,
+)
 from rankfold.core.fit.splits import Folds, MatrixFolds, RowFolds
 from rankfold.core.fit.summing import Cleaner, Streamed, Tally, tally_block, tally_chunk
 from rankfold.core.fit.target import Extension, Labelled, Labels, Supervision, Target
@@ -57,6 +63,7 @@ class SufficientStatistics:
     sketch: QuantileSketch
     covariance: Prior
     supervision: Supervision | None = None
+    embedding: Array | None = None
 
     @property
     def moments(self) -> Moments | None:
@@ -71,9 +78,8 @@ class SufficientStatistics:
         supervision = self.supervision
         if supervision and supervision.moments:
             supervision = replace(supervision, moments=supervision.moments * share)
-        return SufficientStatistics(
-            self.scaler, self.flat, sketch, self.covariance * share, supervision
-        )
+        covariance = self.covariance * share
+        return replace(self, sketch=sketch, covariance=covariance, supervision=supervision)
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,8 @@ class Statistics:
     inputs: InputSchema
     scaler: Scaler
     flat: Array
+    embedding: Array
+    """The number of the embedding that a z-score is an entry of, or `NO_EMBEDDING`."""
     center: Array
     scale: Array
     weights: Array
@@ -153,6 +161,8 @@ def summarize(
         scaler, flat = refreshed(prior.scaler, prior.flat, prior.sketch + sketch), prior.flat
     else:
         scaler, flat = fit_scaler(table, sample, ordered, inputs)
+    embedding = prior.embedding if prior else find_embeddings(sample.values, scaler, inputs)
+    embedding = np.full(len(flat), NO_EMBEDDING) if embedding is None else embedding
     quartiles = ordered.quantiles(QUARTILES)
     is_streamed = sample.extent is not None and not sample.is_whole
     edges = edges_near_quartiles(ordered, sample.extent) if robust and is_streamed else None
@@ -212,7 +222,9 @@ def summarize(
     if prior:
         sketch = prior.sketch + sketch
         quartiles = sketch.quantiles(QUARTILES)
-    center, scale = center_and_scale(options.scaling, scaler, flat, covariance, quartiles)
+    center, scale = center_and_scale(
+        options.scaling, scaler, flat, embedding, covariance, quartiles
+    )
 
     observed = 1 - tally.missing / sample.table_rows
     correlations, depth = correlation_spectrum(
@@ -223,6 +235,7 @@ def summarize(
         inputs=inputs,
         scaler=scaler,
         flat=flat,
+        embedding=embedding,
         center=center,
         scale=scale,
         weights=scaler.unit / scale,

@@ -75,5 +75,10 @@ def sufficient(
         loadings /= statistics.weights[:, None]
         summary = LowRank(covariance.rows, covariance.mean, loadings, covariance.variances)
     return SufficientStatistics(
-        statistics.scaler, statistics.flat, statistics.sketch, summary, supervision
+        statistics.scaler,
+        statistics.flat,
+        statistics.sketch,
+        summary,
+        supervision,
+        statistics.embedding,
     )

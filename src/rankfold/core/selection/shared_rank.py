@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rankfold.core.fit.scaling import NO_EMBEDDING
 from rankfold.core.fit.summarize import Statistics
 from rankfold.core.model.cells import Array
 from rankfold.core.selection.cross_validation import Curve, cell_errors, simplest
@@ -61,7 +62,7 @@ class SharedRank:
     leaves_noise: bool
     """What k components leave of the columns is as uncorrelated as chance would make it."""
     uncorrelated: Array
-    """Which z-scores the other columns cannot predict."""
+    """Which z-scores the other columns cannot predict. An embedding's entries do not count."""
 
 
 def find_shared_rank(statistics: Statistics, most: int) -> SharedRank:
@@ -152,7 +153,9 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
         is_complete=k <= NEAR_THE_END * most or most == possible,
         curve=Curve.of("cells", errors),
         leaves_noise=_leaves_noise(total, weights, shared.vectors, independent_rows, seed),
-        uncorrelated=(weights > 0) & (common < _UNCORRELATED),
+        uncorrelated=(weights > 0)
+        & (common < _UNCORRELATED)
+        & (statistics.embedding == NO_EMBEDDING),
     )
 
 
