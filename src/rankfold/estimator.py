@@ -305,8 +305,9 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         chosen = {each.name: getattr(self, each.name) for each in fields(FitOptions)}
         if isinstance(self.random_state, np.random.RandomState):
             chosen["random_state"] = self.random_state.randint(np.iinfo(np.int32).max)
+        chosen["random_state"] = chosen["random_state"] or 0
         try:
-            return FitOptions(**chosen | {"random_state": chosen["random_state"] or 0})
+            return FitOptions(**chosen)
         except ValidationError as error:
             first = error.errors()[0]
             problem = first["msg"].removeprefix("Value error, ")
@@ -358,7 +359,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self._labels = [given.get(name, name) for name in inputs.columns]
         # Like scikit-learn, call them names only if they are text.
         self.n_features_in_ = len(labels)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(label, str) for label in labels):
             self.feature_names_in_ = np.array(labels, dtype=object)
         return inputs.values_of(frame, np.ones(len(inputs.columns), dtype=bool)), inputs

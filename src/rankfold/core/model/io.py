@@ -35,7 +35,7 @@ class Record:
             return self.from_arrays(arrays)
 
     def to_arrays(self, value: Any, prefix: str = "") -> dict[str, Array]:
-        arrays = {}
+        arrays: dict[str, Array] = {}
         for attribute, name in self._names.items():
             part = getattr(value, attribute)
             if isinstance(name, tuple):

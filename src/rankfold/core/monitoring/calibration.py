@@ -12,7 +12,7 @@ from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, count_by_row, 
 from rankfold.core.model.factor_model import FactorModel
 from rankfold.core.model.monitor import Monitor, Spikes, as_if_complete, complete
 from rankfold.core.model.projection import Projection
-from rankfold.core.model.scaler import Scaler
+from rankfold.core.model.scaler import NOWHERE, Scaler
 from rankfold.core.monitoring.baseline import Baseline
 from rankfold.core.monitoring.history import History
 from rankfold.core.monitoring.limits import (
@@ -110,7 +110,7 @@ def calibrate(
 def _sound_rows(statistics: Statistics) -> Array:
     """Positions in the sample, but for the gross rows: what the fit left out sets no limit."""
     values = statistics.sample.values
-    gross = clean(values, statistics.scaler).gross_rows if statistics.gross_row_count else []
+    gross = clean(values, statistics.scaler).gross_rows if statistics.gross_row_count else NOWHERE
     return np.delete(np.arange(values.shape[0]), gross)
 
 

@@ -190,8 +190,8 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
         *_component_signals(model, baseline, readings, chance),
     ]
     signals = [_allowing_upsets(signal, baseline) for signal in signals]
-    for kind, at in enumerate((sizes / limits).argmax(axis=1)):
-        signals.append(Signal.of(_COLUMN_KINDS[kind], sizes[kind, at], limits[kind, at]))
+    for row, at in enumerate((sizes / limits).argmax(axis=1)):
+        signals.append(Signal.of(_COLUMN_KINDS[row], sizes[row, at], limits[row, at]))
     columns = _culprits(model, baseline, values, change, sizes, limits)
     ratios = model.scaler.by_column((sizes / limits).max(axis=0), np.maximum)
 
@@ -200,7 +200,9 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
         signals.append(Signal.of(kind, shares[worst[0]], bounds[worst[0]]))
         ratios[at] = np.maximum(ratios[at], shares / bounds)
         columns |= {
-            at[each]: ColumnDrift(model.columns[at[each]], kind, shares[each], bounds[each])
+            at[each]: ColumnDrift(
+                model.columns[at[each]], kind, float(shares[each]), float(bounds[each])
+            )
             for each in worst[: np.count_nonzero(shares > bounds)]
         }
     drifted = any(signal.drifted for signal in signals)
@@ -297,7 +299,7 @@ def _culprits(
     order = np.argsort(-(np.log1p(ratios) * (ratios > 1)).sum(axis=0), kind="stable")
     for at in order[own.max(axis=0)[order] > 1]:
         is_step = abs(change[SHIFT, at]) > _ONE_SIDED * abs(change[SPREAD, at])
-        accuse(at, own[:, at].argmax(), own[:, at].max(), is_step)
+        accuse(at, int(own[:, at].argmax()), own[:, at].max(), is_step)
 
     suspects = ratios[RELATION] > 1
     for attempt in range(_MOST_CULPRITS + 1):

@@ -45,7 +45,7 @@ class Burst:
             pairs = alarms.causes[named, place].tolist(), alarms.signs[named, place].tolist()
             counts = Counter(zip(*pairs, strict=True))
             blame.update({key: count * (CAUSES - place) for key, count in counts.items()})
-        peak = alarms.severity.argmax()
+        peak = int(alarms.severity.argmax())
         first, top, last = positions[[0, peak, -1]].tolist()
         raised_by = np.bincount(alarms.raised_by, minlength=len(STATISTICS))
         return cls(first, last, top, float(alarms.severity[peak]), raised_by, blame)

@@ -129,7 +129,8 @@ def _likelihoods(split: Split, target: Factors, weights: Array) -> Array:
     found += ((held_out.mean - training.mean) @ axes) ** 2
     own = np.outer(1 - _SHRINKAGES, np.maximum(values, 0))
     expected = own + _SHRINKAGES[:, None]
-    return np.stack([-(np.log(expected) + found / expected), own / expected]).sum(axis=2)
+    likelihoods = -(np.log(expected) + found / expected).sum(axis=1)
+    return np.stack([likelihoods, (own / expected).sum(axis=1)])
 
 
 def _mixed(covariance: Covariance, target: Factors, weights: Array, share: float) -> Factors:

@@ -64,7 +64,8 @@ class Subset:
         self, summarise: Callable[[Chunk], Summary], merge: Merge[Summary], label: str
     ) -> Summary:
         each = partial(_summarise_kept, self.kept, summarise)
-        return self.table.map_merge(each, partial(_merge_if_both, merge), label)[0]
+        found: list[Summary] = self.table.map_merge(each, partial(_merge_if_both, merge), label)
+        return found[0]
 
 
 def _summarise_kept(

@@ -53,7 +53,7 @@ def times_of(columns: Sequence[Any], day_first: bool | None = None) -> tuple[Any
     if len(dated) > 1 or len(columns) > 2:
         return None, False
     if not dated:  # Each step back of over half a day is a midnight.
-        seconds = pd.Series(clocks[0]).dt.total_seconds().ffill().bfill()  # type: ignore[attr-defined]
+        seconds = pd.Series(clocks[0]).dt.total_seconds().ffill().bfill()
         return pd.Index(np.unwrap(seconds, period=pd.Timedelta(days=1).total_seconds())), False
     dates, day_first = _dates(dated[0], day_first)
     if clock is not None:

@@ -66,7 +66,9 @@ def score_and_write(
         followed = follow(monitor, partial(_read, dataset), timeline, stopped, earlier(timeline))
 
     kind = np.float32 if dataset.is_single_precision else np.float64
-    scorer = _Scorer(model, version, dataset.rows, kind, stopped, followed and followed.diagnosis)
+    scorer = _Scorer(
+        model, version, dataset.rows, kind, stopped, followed.diagnosis if followed else None
+    )
     trace, notes = write_scored(dataset, output, scorer.columns, _merged)
     # A change is news once: not if the batch before had the new value already.
     changes = [
@@ -81,7 +83,9 @@ def score_and_write(
         0 if stopped is None else int(stopped.sum()),
     )
     peak = float(trace.kept.severity.clip(max=np.finfo(np.float32).max).max(initial=0))
-    return Watched(trace, findings, peak, stopped, timeline, followed and followed.last_rows)
+    return Watched(
+        trace, findings, peak, stopped, timeline, followed.last_rows if followed else None
+    )
 
 
 def numbered(finding: Finding, dataset: Dataset, first: int = 1) -> Finding:
@@ -112,7 +116,7 @@ class _Scorer:
     def columns(self, chunk: Chunk) -> tuple[dict[str, Any], tuple[Trace, Notes]]:
         model, monitor = self.model, self.model.monitor
         found = self._diagnosis(chunk)
-        features = model.transform(chunk.values).astype(self.kind, copy=False)
+        features: Array = model.transform(chunk.values).astype(self.kind, copy=False)
         columns = {
             **dict(zip(model.feature_names, features.T, strict=True)),
             "t2": found.t2,

@@ -214,7 +214,7 @@ def _held_out_distances(models: NormalModels, rows: Array, folds: Array) -> Arra
     distances = np.full(len(rows), np.nan)
     for fold, factors in models.by_fold.items():
         inside = folds == fold
-        excess = models.inflation(np.count_nonzero(~inside)) / models.inflation(len(rows))
+        excess = models.inflation(int((~inside).sum())) / models.inflation(len(rows))
         distances[inside] = sequence.distances_of(rows[inside], factors.factor_model()) / excess
     return distances
 

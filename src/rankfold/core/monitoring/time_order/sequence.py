@@ -229,8 +229,7 @@ class _Judge:
         recent = (rows[:, None] - np.arange(WINDOW)).clip(0)
         needed, at = np.unique(recent, return_inverse=True)
         squares = np.square(self.innovations.cell_residuals(np.nan_to_num(innovations[needed])))
-        result: Array = sum(squares[each] for each in at.reshape(recent.shape).T) / WINDOW
-        return result
+        return np.asarray(sum(squares[each] for each in at.reshape(recent.shape).T) / WINDOW)
 
     def name_culprits(self, out: Diagnosis, suspects: Suspects) -> None:
         monitor, (level, step, shifted, lasted) = self.monitor, suspects

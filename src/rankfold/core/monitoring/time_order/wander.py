@@ -63,7 +63,7 @@ class Wander:
     def widen(self, factors: Factors) -> Factors:
         loadings = np.hstack([factors.loadings, self.loadings])
         if loadings.shape[1] > len(loadings):  # the same covariance, cheaper to apply
-            loadings = np.linalg.qr(loadings.T, mode="r").T
+            loadings = np.asarray(np.linalg.qr(loadings.T, mode="r")).T
         noise = np.maximum(
             np.hypot(factors.noise, self.noise), _RESOLUTION * np.sqrt(self.variances)
         )
