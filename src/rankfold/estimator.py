@@ -35,11 +35,10 @@ from rankfold.core.model.model import Model
 from rankfold.core.model.monitor import Diagnosis, Setup
 from rankfold.core.monitoring.drift import Drift, assess
 from rankfold.core.monitoring.events import events_in_order
-from rankfold.core.monitoring.findings import Event
 from rankfold.core.monitoring.history import RowPlan
 from rankfold.core.monitoring.subset import take
 from rankfold.core.monitoring.time_order import sequence
-from rankfold.core.monitoring.time_order.timeline import Timeline
+from rankfold.core.monitoring.time_order.frames import events_frame, timeline_of_frame
 from rankfold.core.stability.alignment import keep_axes
 from rankfold.core.stability.bootstrap import Stability, bootstrap
 from rankfold.core.stats.sampling import draw, repeats_for
@@ -48,17 +47,6 @@ from rankfold.engines import ArrayTable, Threads
 from rankfold.errors import ConfigError, DataError
 
 Result = TypeVar("Result")
-_EVENT_COLUMNS = (
-    "start",
-    "end",
-    "peak",
-    "rows",
-    "alarms",
-    "severity",
-    "raised_by",
-    "columns",
-    "directions",
-)
 _ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
@@ -157,7 +145,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if self.time_order:
             if sample_weight is not None:
                 raise ConfigError("sample_weight repeats rows, so it cannot go with time_order.")
-            timeline = _timeline(values, X, groups)
+            timeline = timeline_of_frame(values, X, groups)
             plan = RowPlan(timeline, True, setup=Setup(interval=timeline.interval))
         if sample_weight is not None:
             rows = repeats_for(sample_weight, values)
@@ -214,20 +202,9 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         `start`, `end` and `peak` are times if the table has them, or else labels of its rows.
         """
         values, monitor = self._values(X), self._model.monitor
-        timeline, found = (
-            _timeline(values, X, groups, monitor.setup.interval),
-            self._diagnosis(values, X, groups),
-        )
-        events = events_in_order(monitor, found, timeline)
-        frame = pd.DataFrame(map(vars, events), columns=[each.name for each in fields(Event)])
-        labels = next(
-            each
-            for each in (_times_of(X), _index_of(X), pd.RangeIndex(len(found.t2)))
-            if each is not None
-        )
-        for name, rows in {"start": "first_row", "end": "last_row", "peak": "peak_row"}.items():
-            frame[name] = labels[frame[rows].to_numpy(int)].to_flat_index()
-        return frame[[*_EVENT_COLUMNS, *["group"] * (groups is not None)]]
+        timeline = timeline_of_frame(values, X, groups, monitor.setup.interval)
+        found = self._diagnosis(values, X, groups)
+        return events_frame(events_in_order(monitor, found, timeline), X, timeline)
 
     def contributions(self, X: Any) -> Any:
         """A DataFrame, rows by input columns: how much each cell adds to its row's alarm."""
@@ -391,7 +368,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _diagnosis(self, values: Matrix, X: Any, groups: Any) -> Diagnosis:
         monitor, found = self._model.monitor, Diagnosis.blank(values.shape[0])
         if monitor.dynamics:
-            timeline = _timeline(values, X, groups, monitor.setup.interval)
+            timeline = timeline_of_frame(values, X, groups, monitor.setup.interval)
             read = partial(take, values)
             self._in_parts(partial(sequence.diagnose, monitor, read, timeline, found), values)
         else:
@@ -444,28 +421,6 @@ def _canonical(values: Matrix) -> Matrix:
 
 def _codes(groups: Any) -> Array | None:
     return None if groups is None else pd.factorize(np.asarray(groups).ravel())[0]
-
-
-def _times_of(X: Any) -> Any:
-    """A frame's index if that is of times, or else its only column of them."""
-    if not isinstance(X, pd.DataFrame):
-        return None
-    if isinstance(X.index, pd.DatetimeIndex):
-        return X.index
-    dated = [at for at, dtype in enumerate(X.dtypes) if dtype.kind == "M"]
-    return pd.DatetimeIndex(X.iloc[:, dated[0]]) if len(dated) == 1 else None
-
-
-def _timeline(values: Matrix, X: Any, groups: Any, interval: float | None = None) -> Timeline:
-    rows, labelled = values.shape[0], None
-    if groups is not None:
-        codes, labels = pd.factorize(np.asarray(groups).ravel(), use_na_sentinel=False)
-        if len(codes) != rows:
-            raise DataError(
-                f"There are {len(codes)} group labels for {rows} rows; expected one each."
-            )
-        labelled = codes, [str(label) for label in labels]
-    return Timeline.of(rows, _times_of(X), labelled, interval)
 
 
 def _index_of(X: Any) -> Any:

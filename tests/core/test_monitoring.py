@@ -178,3 +178,11 @@ def test_categories_neither_blind_nor_flood_the_alarms_and_are_named_once():
     for kind, signal in (("k1", "column shift"), ("new", "unseen levels")):
         changed = batch.assign(kind=batch.kind.where(batch.index % 2 == 0, kind))
         assert [(e.column, e.signal) for e in reducer.drift(changed).columns] == [("kind", signal)]
+
+
+def test_columns_that_all_follow_exactly_from_others_do_not_drift():
+    def rows(seed):
+        parts = np.random.default_rng(seed).normal(size=(300, 2))
+        return np.column_stack([parts, parts.sum(axis=1) + (np.arange(300) < seed)])
+
+    assert not Reducer(2).fit(rows(0)).drift(rows(1)).drifted

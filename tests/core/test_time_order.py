@@ -241,3 +241,8 @@ def test_familiar_spikes_beside_gaps_raise_no_alarm():
     table = source(2000, 0.05)
     table[::30, 3] = 9999
     assert Reducer(time_order=True).fit(table).diagnose(table).alarm.mean() < 0.015
+
+
+def test_the_steps_of_a_set_point_are_no_events():
+    table = np.column_stack([Source(8)(4000), np.arange(4000) // 350 % 2])
+    assert len(Reducer(time_order=True).fit(table[:2000]).events(table[2000:])) <= 1

@@ -5,12 +5,15 @@ import pandas as pd
 import pytest
 
 from rankfold.config.settings import Settings
+from rankfold.core import training
 from rankfold.core.monitoring.time_order.timeline import Timeline
 from rankfold.engines import Threads
 from rankfold.errors import ConfigError
 from rankfold.tables import open_table
 from rankfold.tables.inference.times import times_of
 from rankfold.tables.monitoring.order import plan_of
+from rankfold.tables.monitoring.scoring import score_and_write
+from simulated import Source
 
 TIMES = pd.date_range("2024-03-02 22:00", periods=120, freq="h")
 
@@ -101,3 +104,27 @@ def test_the_condition_for_running_lets_a_gap_pass(tmp_path, condition, stopped)
 def test_a_condition_that_cannot_be_read_is_refused(tmp_path, condition, complaint):
     with pytest.raises(ConfigError, match=complaint):
         plan(tmp_path, {}, running=condition)
+
+
+@pytest.mark.slow
+def test_a_streamed_newest_first_file_scores_as_one_in_memory(tmp_path):
+    table = pd.DataFrame(Source(6, kind="in time order")(3000)).add_prefix("s").round(4)
+    table = table.assign(when=pd.date_range("2024", periods=3000, freq="min"), on=1)
+    table.loc[1000:1099, "s2"] += 6
+    table.loc[2000:2049, "on"] = 0
+    table[::-1].to_csv(tmp_path / "table.csv", index=False)
+    results = []
+    for options in ({}, {"memory_mb": 0, "chunk_mb": 0.01, "spool": tmp_path}):
+        settings = Settings(input=options, running="on == 1")
+        with open_table(str(tmp_path / "table.csv"), settings.input, Threads()) as dataset:
+            assert (dataset.resident is None) == bool(options)
+            plan = plan_of(dataset, settings)
+            fit = training.fit(dataset.numbers, dataset.inputs, settings.fit, plan=plan)
+            output = tmp_path / "out.parquet"
+            watched = score_and_write(dataset, fit.model, 1, Settings(), output, lambda _: [])
+        assert [period.reason for period in fit.periods] == ["not running", "upset"]
+        event = max(watched.findings.events, key=lambda each: each.alarms)
+        assert (event.columns[0], event.start) == ("s2", "2024-01-01 16:40:00")
+        assert (watched.findings.not_running, watched.findings.changes) == (50, ())
+        results.append(pd.read_parquet(output)[["alarm", "distance"]])
+    pd.testing.assert_frame_equal(*results, rtol=1e-2)

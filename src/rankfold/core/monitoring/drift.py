@@ -24,6 +24,7 @@ from rankfold.core.monitoring.baseline import (
     rows_to_read,
 )
 from rankfold.core.stats.autocorrelation import autocorrelation_of, series_of
+from rankfold.core.stats.factor_analysis import LEAST_NOISE
 from rankfold.core.stats.sampling import Sample
 
 _CHANCE = 0.002
@@ -362,7 +363,7 @@ def _alarm_rate(baseline: Baseline, alarms: int, rows: int, chance: _Chance) -> 
 
 def _reconstruction(baseline: Baseline, readings: Readings, chance: _Chance) -> Signal:
     """The error of predicting each cell from the others, as a multiple of that in training."""
-    usual = max(baseline.error, np.finfo(float).eps)
+    usual = max(baseline.error, LEAST_NOISE)  # Where all relations are exact, the rest is rounding.
     spread = baseline.error_deviation / usual
     limit = 1 + np.hypot(_ERROR_MATTERS, chance.typical().bound(spread, _ERROR_JUMP * spread, 1))
     return Signal.of(SignalKind.RECONSTRUCTION, readings.error.mean() / usual, limit)

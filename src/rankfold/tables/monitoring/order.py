@@ -64,15 +64,14 @@ def setup_for_batch(dataset: Dataset, settings: Settings, trained: Setup) -> Set
 
 
 def timeline_of(dataset: Dataset, setup: Setup) -> Timeline:
-    """For scoring."""
-    for name in (*setup.time, *filter(None, [setup.groups])):
-        if not names.matching(name, (*dataset.carried, *dataset.features)):
-            cure = ", or pass `--time rows` if its rows are in order" * (name in setup.time)
-            raise DataError(
-                f"The model follows rows in time by the column {name!r}, which {dataset.name} "
-                f"lacks. Add it{cure}."
-            )
-    times = _times(dataset, setup.time, setup.day_first, needed=True)[0]
+    """For scoring. A batch without the columns of times is taken in the order of the file."""
+    if setup.groups and not names.matching(setup.groups, (*dataset.carried, *dataset.features)):
+        raise DataError(
+            f"The model follows each {setup.groups!r} on its own, but {dataset.name} has no such "
+            "column. Add it, or pass `--time none` to judge each row alone."
+        )
+    is_timed = all(names.matching(name, dataset.carried) for name in setup.time)
+    times = _times(dataset, setup.time if is_timed else (), setup.day_first, needed=True)[0]
     return Timeline.of(dataset.rows, times, _groups(dataset, setup.groups), setup.interval)
 
 

@@ -41,6 +41,10 @@ _QUIET = 5
 """A row with less than one part in this many of the usual distance counts as having that much."""
 _LONG_RUN, _RUN_MARGIN = 0.99, 3
 """If runs end by chance, one in a million is three times as long as one in a hundred."""
+_HOLDS = 0.9
+"""A column that repeats its value in this share of the rows moves in steps, as a setting does."""
+_USUAL_STEP = 3.0
+"""In standard deviations: how unusual such a step counts as, which alone raises no alarm."""
 _RIDGE = 1e-6
 """Keeps an autoregression solvable for a column that is still, or a straight line."""
 _LEAST_SPREAD = 0.05
@@ -98,7 +102,8 @@ def learn_dynamics(monitor: Monitor, stretches: Stretches, options: FitOptions) 
     levels = _widened(_models(filled, folds, unseen, scaler, options), wander, wanders, 1)
 
     news = sequence.innovations_of(z, coefficients, age)
-    innovations = _innovation_models(news[age >= LAGS], folds[age >= LAGS], scaler, options)
+    holds = sequence.repeats_of(z).mean(axis=0) > _HOLDS
+    innovations = _innovation_models(news[age >= LAGS], folds[age >= LAGS], holds, scaler, options)
     innovations = _widened(innovations, wander, wanders, 1 - coefficients.sum(axis=0))
     # The autoregressions were fitted to these rows: Akaike's final prediction error.
     optimism = (len(z) + LAGS) / (len(z) - LAGS)
@@ -199,13 +204,15 @@ def _widened(
 
 
 def _innovation_models(
-    news: Array, folds: Array, scaler: Scaler, options: FitOptions
+    news: Array, folds: Array, holds: Array, scaler: Scaler, options: FitOptions
 ) -> NormalModels:
     gaps = np.isnan(news)
     counts = np.maximum((~gaps).sum(axis=0), 1)
     filled = np.where(gaps, np.nansum(news, axis=0) / counts, news)
     # A column that was seldom seen twice running is taken to be as noisy as it is wide.
     lost = np.where(counts < WINDOW, 1, filled.var(axis=0) * (len(news) / counts - 1))
+    # A set point's rare steps are normal, once training has shown two.
+    lost[holds] += (np.sort(np.abs(filled[:, holds]), axis=0)[-2] / _USUAL_STEP) ** 2
     return _models(filled, folds, lost + _LEAST_NEWS**2, scaler, options)
 
 
