@@ -71,4 +71,4 @@ def _in_order(times: Any, positions: Array) -> Array | None:
     if setback >= min(_CLOCK_CHANGE + 1, np.ptp(onward) / 2):
         return None
     filled = np.interp(positions, positions[known], ticks).astype(np.int64).astype("datetime64[ms]")
-    return np.datetime_as_string(filled, "ms" if (ticks % 1000).any() else "s")
+    return np.asarray(np.datetime_as_string(filled, "ms" if (ticks % 1000).any() else "s"))

@@ -36,5 +36,5 @@ def _chart(title: str, measure: str, last: int, top: float) -> leather.Chart:
     chart.add_x_scale(0, last)
     chart.add_x_axis(list(range(0, last + 1, last // 10 + 1)), name="components")
     chart.add_y_scale(0, top)
-    chart.add_y_axis(np.linspace(0, top, 5).tolist(), lambda tick, *_: f"{tick:.3g}", measure)
+    chart.add_y_axis(name=measure)
     return chart
