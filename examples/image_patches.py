@@ -51,7 +51,7 @@ def main() -> None:
     noisy = picture + np.random.default_rng(0).normal(0, arguments.noise, picture.shape)
     patches = extract_patches_2d(noisy, (SIDE, SIDE))
     # Noise cannot be predicted from neighbouring pixels, so cross-validation leaves it out.
-    reducer = Reducer(scaling="none")
+    reducer = Reducer("shared", scaling="none")
     cleaned = rebuilt(reducer, patches.reshape(len(patches), -1)).reshape(patches.shape)
     denoised = reconstruct_from_patches_2d(cleaned, picture.shape).clip(0, 255)
     print(f"Denoising keeps {reducer.n_components_} of {SIDE * SIDE} components.")

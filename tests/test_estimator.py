@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import ColumnTransformer
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import RobustScaler, StandardScaler
@@ -129,6 +130,30 @@ def test_numbered_columns_are_matched_too(frame):
     reducer = Reducer().fit(frame)
     assert_allclose(reducer.transform(frame.iloc[:, ::-1]), reducer.transform(frame), atol=1e-12)
     assert list(reducer.contributions(frame).columns) == list(frame.columns)
+
+
+def test_numbered_columns_in_a_column_transformer(frame):
+    frame.columns = range(8)
+    steps = ColumnTransformer([("some", Reducer(2), [1, 3, 5, 7])]).fit(frame)
+    assert steps.get_feature_names_out().tolist() == ["some__pc1", "some__pc2"]
+    assert_allclose(steps.transform(frame), Reducer(2).fit_transform(frame[[1, 3, 5, 7]]))
+
+
+def test_a_random_state_object_repeats_with_its_seed():
+    table = Source(6)(25_000)
+    first, second = (Reducer(random_state=np.random.RandomState(3)).fit(table) for _ in range(2))
+    assert first.limits_ == second.limits_ != Reducer().fit(table).limits_
+
+
+@pytest.mark.parametrize(("whole", "tolerance"), [(True, 1e-9), (False, 5e-3)])
+def test_weights_give_the_weighted_covariance(whole, tolerance):
+    source = Source(8)
+    table = source(1000)
+    weights = (table[:, 0] > 0) * source.rng.uniform(0.5, 4, 1000)
+    weights = weights.round() if whole else weights / 1000
+    expected = np.linalg.eigh(np.cov(table.T, aweights=weights))[1][:, -3:].T
+    reducer = Reducer(3, scaling="none").fit(table, sample_weight=weights)
+    assert angle(reducer.components_, expected) < tolerance
 
 
 def test_nullable_columns_are_numbers_with_gaps(frame):

@@ -93,7 +93,7 @@ def test_untidy_tables(tmp_path, seed):
     checked = check_training(open_table(str(history), settings))
     options = FitOptions(n_components=2)
     statistics = training.summarize(checked.dataset.numbers, checked.dataset.inputs, options)
-    model = training.fit_model(statistics, *training.choose_k(statistics, options), options).model
+    model = training.fit_model(statistics, training.choose_k(statistics, options), options).model
     MODEL.save(model, tmp_path / "model.npz")
     served = ServedModel(MODEL.load(tmp_path / "model.npz"))
     contract = Contract.from_json(checked.contract.to_json())

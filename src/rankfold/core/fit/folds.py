@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, dense, is_sparse, row_blocks
+from rankfold.core.model.projection import ROUNDING
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.autocorrelation import (
     MOST_AUTOCORRELATION,
@@ -113,7 +114,9 @@ def _runs(series: Array, fold_rows: float) -> int:
     if len(series) < _RUN_IN_MEMORIES:
         return _RUNS_PER_FOLD
     one, two = step_sizes(series, 1), step_sizes(series, 2)
-    memory = float(np.clip(np.median((two + 1e-20) / (one + 1e-20)) - 1, 0, MOST_AUTOCORRELATION))
+    memory = float(
+        np.clip(np.median((two + ROUNDING) / (one + ROUNDING)) - 1, 0, MOST_AUTOCORRELATION)
+    )
     if memory < _WANDERING:
         return _RUNS_PER_FOLD
     return int(

@@ -87,7 +87,12 @@ def _tail_cells(scaler: Scaler, values: Matrix) -> tuple[Array, Array]:
         found.append(((columns + width * (cells > 0))[sizes > 1], sizes[sizes > 1]))
     sides, sizes = map(np.concatenate, zip(*found, strict=True))
     # Most tails end so soon that the least bound leaves them room, and need no sorting.
-    is_long = np.bincount(sides[sizes > GROSS / 1.5], minlength=2 * width) > 0
+    is_long = (
+        np.bincount(
+            sides[sizes > GROSS / np.exp(_HEADROOM * _USUAL_HEAVINESS)], minlength=2 * width
+        )
+        > 0
+    )
     return sides[is_long[sides]], sizes[is_long[sides]]
 
 

@@ -33,6 +33,7 @@ _LARGEST_MOVE = 4.0
 _LEAST_LEVEL_SHARE = 0.2
 """A rarer level weighs as one of this share, or else each would claim a component of its own."""
 NO_EMBEDDING = -1
+"""The number of the embedding, for a column that is part of none."""
 _LEAST_ENTRIES = 16
 """This many rows of this many numbers do not all have unit length by chance."""
 _UNIT_LENGTH = 0.01

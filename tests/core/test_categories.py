@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.decomposition import PCA
+
+from rankfold import Reducer
+from simulated import Source
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+@pytest.fixture(scope="module")
+def table():
+    source = Source(5, 2)
+    numbers = pd.DataFrame(source(3000)).add_prefix("x")
+    return numbers.assign(
+        grade=pd.cut(numbers["x0"], [-np.inf, -0.5, 0.5, np.inf], labels=["low", "mid", "high"]),
+        site=source.rng.choice(["a", "b", "c", None], 3000, p=[0.6, 0.3, 0.04, 0.06]),
+        flag=numbers["x1"] > 0,
+    )
+
+
+def test_features_are_those_of_weighted_indicators(table):
+    levels = pd.get_dummies(
+        table[["grade", "site", "flag"]].astype(object).fillna("gap").astype(str)
+    )
+    numbers = table.filter(like="x")
+    by_hand = np.hstack([numbers / numbers.std(), levels / np.sqrt(levels.mean().clip(0.2))])
+    found = Reducer(4, scaling="standard").fit_transform(table)
+    assert_allclose(np.abs(found), np.abs(PCA(4).fit_transform(by_hand)), atol=1e-8)
+
+
+def test_an_unseen_level_counts_as_the_average_one(table):
+    reducer, rows = Reducer().fit(table), table[:20]
+    shares = table["site"].value_counts(normalize=True, dropna=False)
+    average = sum(
+        share * reducer.transform(rows.assign(site=site)) for site, share in shares.items()
+    )
+    assert_allclose(reducer.transform(rows.assign(site="new")), average, atol=1e-9)
+
+
+def test_results_speak_of_the_users_columns(table):
+    reducer = Reducer("all").fit(table)
+    assert reducer.loadings().columns.tolist() == table.columns.tolist()
+    assert_allclose(np.square(reducer.components_).sum(axis=1), 1)
+    restored = reducer.inverse_transform(reducer.transform(table))
+    assert restored[:, 5].tolist() == table["grade"].tolist()
+    shuffled = table.assign(grade=table["grade"].to_numpy()[::-1])
+    assert "grade" in [entry.column for entry in reducer.drift(shuffled).columns]
+    assert reducer.contributions(shuffled).mean().idxmax() in ("grade", "x0")
+
+
+@pytest.mark.filterwarnings("ignore:k = .*share no structure")
+def test_a_table_of_categories_alone(table):
+    only = table[["grade", "site", "flag"]].astype(object)
+    only.iloc[7] = None
+    features = Reducer().fit(only).transform(only)
+    assert np.isnan(features).any(axis=1).nonzero()[0].tolist() == [7]
