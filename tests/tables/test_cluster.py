@@ -64,7 +64,7 @@ def test_a_killed_worker_changes_neither_the_model_nor_the_output(rankfold, clie
     rankfold("score", name, "--model=here", "--output=here.csv")
     kill_a_worker_in_mid_run(client, "killed-in-training", name)
     there = rankfold("train", name, "--model=there", "--json", *cluster).json
-    kill_a_worker_in_mid_run(client, "killed-in-writing", ".there.csv*/0")
+    kill_a_worker_in_mid_run(client, "killed-in-writing", ".there.csv*/**/0")
     rankfold("score", name, "--model=there", "--output=there.csv", *cluster)
 
     assert len([*Path().glob("killed-*")]) == 2
