@@ -13,7 +13,7 @@ from rankfold.core.model.inputs import InputSchema, names
 from rankfold.core.model.inputs.numerals import AmbiguousNumber, NumberReader, parse
 from rankfold.core.model.inputs.roles import Reason
 
-STORAGES = ["string[pyarrow]", "string[python]", "str"]
+STORAGES = ["string[pyarrow]", "string[python]"]
 """A registered model may run where Arrow is not installed."""
 SPELLINGS = {
     "$7,440": 7440,

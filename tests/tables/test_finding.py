@@ -60,6 +60,18 @@ WRAPPED = {
     "comment named, never filled": "Unit\tK\tm3\tkW\nSamples\t12\t12\t12\n**End**\t\t\t\n"
     + "X\ttemp\tflow\tload\tComment\n"
     + body("\t", "\t").replace("\n", "\tpump off\n", 1),
+    "station's values above": "Source,Lat,Lon,Height,Zone\nmodel,41.5,-90.2,210,west\n".replace(
+        "\n", ",K,kW,%,mm\n"
+    )
+    + DATED.replace("\n", ",,,,,\n"),
+    "network log": "#path\tconn\n#fields\tts\ttemp\tflow\tload\n#types\ttime\treal\treal\treal\n"
+    + body("17000000{:02}.25\t", "\t")
+    + "#close\t2024-01-12\n",
+    "remark above the units": "site,temp,flow,load\nFirst draft,,,\n,K,K,kW\n"
+    + body("Mill north,"),
+    "header again at the foot": ("year,temp,flow,load\n" + body("19{:02},"))
+    + "year,temp,flow,load\n\nDivide by 100\n",
+    "twins, signed": f"Gross\n{DATED}\nNet\n{HEADER}{body(values=VALUES + 1)}\nCopyright\n",
     "summaries": DATED + "Average,20.1,19.9,20.4\nStd dev,3.1,2.9,3.0\n",
     "summaries among names": SITES + "Min,15.1,14.9,13.4\nMax,25.1,24.9,23.4\n",
     "total first": "site,temp,flow,load\nTotal,241.5,238.2,244.9\n" + SITES.partition("\n")[2],
@@ -260,3 +272,33 @@ def test_a_table_in_random_wrappings_gives_its_numbers_or_a_refusal_with_the_lin
             assert table.features == names, content
             np.testing.assert_array_equal(table.numbers.resident, values, content)
     assert refused <= 2
+
+
+@pytest.mark.parametrize(
+    "preamble",
+    [
+        "# Use with care\n# Gaps are marked so\n#\n# mean of\n# day\n",
+        "PLACE Bern\nREMARKS none at all today\nPERIODS one\nHOLIDAYS no\n",
+    ],
+)
+def test_prose_is_no_header(read, preamble):
+    values = np.hstack([VALUES, VALUES + 1, VALUES[:, :1] + 2])
+    values = values[:, :4] if preamble.startswith("#") else values
+    table = read(preamble + body("", " ", values=values))
+    assert table.features[:2] == ("column_1", "column_2")
+    np.testing.assert_array_equal(table.numbers.resident, values)
+
+
+def test_names_are_joined_across_an_empty_row(read):
+    table = read("day,temp,temp,load\n,,,\n,,spare,\n" + body())
+    assert table.features[:2] == ("temp", "temp spare")
+
+
+def test_south_dakota_is_no_standard_deviation(read):
+    assert read("state,temp,flow,load\n" + body("ND,") + "SD,21.5,19.2,20.4\n").rows == 13
+
+
+def test_gaps_and_flags_as_statistical_offices_write_them(read):
+    table = read(DATED + "2024-01-13,***,..,: c\n2024-01-14,8.5 p,7 bd,: \n")
+    expected = [[np.nan] * 3, [8.5, 7, np.nan]]
+    np.testing.assert_array_equal(table.numbers.resident[-2:], expected)

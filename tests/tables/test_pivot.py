@@ -112,3 +112,15 @@ def test_each_refusal_names_the_setting_that_cures_it(read):
 
 def test_a_wide_table_with_such_names_is_left_alone(read):
     assert read(long().assign(Load=VALUES.ravel() + 1)).features == ("Value", "Load")
+
+
+def test_an_export_may_add_its_own_range_and_counters(read):
+    frame = long().rename(columns={"Tag": "VarName", "Value": "VarValue"})
+    frame.insert(0, "start", "2024-01-01 00:00")
+    assert_wide(read(frame.assign(table=np.arange(90) % 3, Validity=1, Time_ms=np.arange(90) / 7)))
+
+
+def test_entries_with_a_name_each_are_not_pivoted(read):
+    days = pd.date_range(START, periods=30)
+    frame = pd.DataFrame({"date": days, "name": [f"buyer {n}" for n in range(30)]})
+    assert read(frame.assign(value=VALUES[:, 0])).features == ("value",)

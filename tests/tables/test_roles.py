@@ -38,6 +38,11 @@ def test_what_is_not_a_measurement_is_carried(tmp_path, name):
         "when": (pd.date_range("2024", periods=ROWS), Reason.TIME),
         "Month": (COUNTS % 12 + 1, Reason.TIME),
         "hour": (COUNTS % 24, Reason.TIME),
+        "mm": (COUNTS % 60, Reason.TIME),
+        "observed": (20240101 + COUNTS % 28, Reason.TIME),
+        "Time": (np.arange(ROWS) // 3 / 2, Reason.TIME),
+        "STN": (COUNTS, Reason.ID),
+        "peer": ([f"10.0.{n % 9}.{n % 99}" for n in COUNTS], Reason.ID),
         "site": (RANDOM.choice(["a", "b"], ROWS), Reason.CATEGORY),
         "flag": (COUNTS > 400, Reason.CATEGORY),
         "mass": ([f"{value} kg" for value in NOISE], Reason.NUMBERS_IN_TEXT),
@@ -109,3 +114,16 @@ def test_the_profile_does_not_depend_on_the_chunks(tmp_path):
     assert (profile.low[1], profile.high[1]) == (-999, np.nanmax(gappy))
     assert profile.bottom.repeats[1] == (gappy == -999).sum()
     assert profile.bottom.next[1] == gappy[gappy > -999].min()
+
+
+def test_metals_and_yearly_amounts_are_no_parts_of_a_date(tmp_path):
+    columns = {"Mn": COUNTS % 50, "Mo": COUNTS % 9, "Year 2": COUNTS}
+    assert opened(tmp_path, columns).features == ("x", *columns)
+
+
+def test_the_parts_of_a_date_are_known_without_names(tmp_path):
+    times = pd.date_range("2023-12-20", periods=ROWS, freq="h")
+    rain = (COUNTS > 800) * (COUNTS % 3)
+    columns = [times.year, times.month, times.day, times.hour, rain, NOISE]
+    np.savetxt(tmp_path / "t.txt", np.transpose(columns), ["%d"] * 5 + ["%.3f"])
+    assert open_table(str(tmp_path / "t.txt")).features == ("column_5", "column_6")

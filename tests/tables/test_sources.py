@@ -230,3 +230,17 @@ def test_real_tables_agree_with_pandas_when_it_is_told_how(shared_data, name, to
     table = read(shared_data / name)
     expected = pd.read_csv(shared_data / name, **told).dropna(how="all")[list(table.features)]
     np.testing.assert_allclose(table.numbers.resident, expected, rtol=1e-14)
+
+
+@pytest.mark.slow
+def test_an_s3_store_needs_no_further_package(s3):
+    for part, rows in enumerate([FRAME[:20], FRAME[20:]]):
+        s3.put_object(
+            Bucket="models", Key=f"plant a/{part}.parquet", Body=rows.to_parquet(index=False)
+        )
+    s3.put_object(Bucket="models", Key="whole.csv", Body=FRAME.to_csv(index=False))
+    assert_is_the_frame(read("s3://models/whole.csv"))
+    assert_is_the_frame(read("s3://tester:test-only-key@models/plant a/", memory_mb=0))
+    assert_is_the_frame(read("s3://models/plant a/*.parquet"))
+    with pytest.raises(ConfigError, match="no table"):
+        read("s3://models/absent.csv")

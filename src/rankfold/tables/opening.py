@@ -110,7 +110,7 @@ class _Opening:
         if overrides.categories:
             raise ConfigError(f"{name} is a sparse matrix, whose columns cannot be categories.")
         held = tuple(name for name, why in overrides.fixed.items() if is_carried(name, why))
-        plan = Plan(tuple(name for name in self.columns if not overrides.reason(name, None)), held)
+        plan = Plan(tuple(name for name in self.columns if not overrides.reason(name)), held)
         cells = (
             self.settings.chunk_cells // 8
         )  # A stored cell costs more than a dense one to score.
@@ -137,8 +137,10 @@ class _Opening:
         if table.sample.num_rows:
             sample = self._converter(table).convert(table.sample, single, single)
             doubtful = []
-            for name, traits in sample.traits(single, single).items():
-                if (reason := overrides.reason(name, traits)) is Reason.NOT_INCLUDED:
+            found = sample.traits(single, single)
+            reasons = overrides.reasons(self.columns, found)
+            for name, traits in found.items():
+                if (reason := reasons[name]) is Reason.NOT_INCLUDED:
                     numbers.remove(name)
                 elif reason or not roles.is_settled(traits):
                     doubtful.append(name)
@@ -152,7 +154,7 @@ class _Opening:
         lengths = {
             name: lists.usual_length(column)
             for name, column in columns.items()
-            if lists.holds_lists(column) and not self.overrides.reason(name, None)
+            if lists.holds_lists(column) and not self.overrides.reason(name)
         }
         return {name: length for name, length in lengths.items() if length}
 

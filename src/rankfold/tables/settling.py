@@ -54,7 +54,7 @@ def settle(table: Scanned, engine: Threads | Cluster) -> Dataset:
     if census is None:
         raise DataError(f"{name} has no rows of data.")
     traits = census.traits
-    every = {each: table.overrides.reason(each, traits.get(each)) for each in table.columns}
+    every = table.overrides.reasons(table.columns, traits)
     reasons = {each: why for each, why in every.items() if why}
     position = {each: index for index, each in enumerate(table.plan.numbers)}
     comma = ["Numbers were read with a decimal comma."] * (table.inputs.notation.usual == ",")

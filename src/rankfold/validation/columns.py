@@ -174,7 +174,9 @@ class _Evidence:
         if dataset.resident is None or not is_sparse(dataset.resident):
             found = list(zip(*cells.beyond(dataset, np.array(columns), bounds, above), strict=True))
         for bound, (count, row) in zip(bounds, found, strict=True):
-            yield _Wording(f"{'above' if above else 'below'} the plausible {bound:.6g}", count, row)
+            side, end = ("above", "most") if above else ("below", "least")
+            problem = f"{side} {bound:.6g}, the {end} that training makes plausible"
+            yield _Wording(problem, count, row)
 
 
 def _all_were_known(contract: Contract) -> Array:

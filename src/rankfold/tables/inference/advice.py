@@ -13,7 +13,9 @@ from rankfold.core.model.inputs.roles import Reason
 from rankfold.errors import DataError
 from rankfold.tables.dataset import Dataset
 
-_LABEL = re.compile(r"(.*[ _.])?(target|label|labels|class|outcome)|response|(y|is_?)?anomaly|y")
+_LABEL = re.compile(
+    r"(.*[ _.])?(target|label|labels|class|outcome)|response|quality|(y|is_?)?anomaly|y"
+)
 _MOST_LABELS = 3
 """More two-valued columns than this at a table's end are flags, and no labels."""
 _NAMES_SHOWN = 5

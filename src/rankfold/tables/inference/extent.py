@@ -65,8 +65,10 @@ class Extent:
         )
 
     def is_data(self, row: Row) -> bool:
-        repeated = masked(row) in self.above and "w" in self.form.shape(row)
-        return self.form.is_data(row) and not repeated and not self._is_header(row)
+        return self.form.is_data(row) and not self._is_repeated(row) and not self._is_header(row)
+
+    def _is_repeated(self, row: Row) -> bool:
+        return "w" in self.form.shape(row) and masked(row) in self.above
 
     def _is_header(self, row: Row) -> bool:
         """Even a header of years, which looks like data, has its first word or all its numbers."""
@@ -93,7 +95,9 @@ class Extent:
         return any(not self.form.is_comment(row) for row in new) and any(map(names_columns, filled))
 
     def _end(self, rows: Sequence[Row], end: int) -> int:
-        return end - self.form.margin((rows[at] for at in reversed(range(end))), below=True)
+        last = (rows[at] for at in reversed(range(end)))
+        fresh = (() if self._is_repeated(row) else row for row in last)
+        return end - self.form.margin(fresh, below=True)
 
 
 @dataclass

@@ -28,11 +28,10 @@ STATUS = re.compile(
 )
 """What instruments and historians write in place of a value."""
 _NUMBER = re.compile(
-    r"(?:[^\w#.,]|(?<![.,])[.,](?=\d))*+"
+    r"(?:[^\w#.,\[]|(?<![.,])[.,](?=\d))*+"
     r"(?:\d++(?:[\s,.'\u2019]\d{3}(?!\d)|,\d\d(?=,\d))*+(?:[.,]\d*+)?(?:[eEdD][+-]?\d+)?|[iI]nf)\W*+"
 )
 _PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?(?:\0(?!\Z)|\Z))++")
-_DATE = re.compile(rf"{numerals.DATE_OR_TIME.pattern}|\d{{8}}T\d")
 _GAPS = frozenset(word.lower() for word in numerals.GAPS)
 _COMMENT = re.compile(r"[#!%](?!\d)")
 _RULE = re.compile(r"[-=_*]{2,}")
@@ -42,7 +41,7 @@ _SUMMARY = re.compile(
     r"|moyenne|totale|promedio|итого|合计|合計|总计|平均|합계|평균)\b\.?",
     re.IGNORECASE,
 )
-_ALSO_NAMES = ("max", "min")
+_ALSO_NAMES = ("max", "min", "sd")
 """Among names, one of these is a summary only beside another."""
 _MOST_SUMMARIES = 12
 """More rows of numbers than this are no summary, whatever their labels."""
@@ -60,7 +59,7 @@ def kind_of(cell: str, gaps: Collection[str] = ()) -> str:
         return "n"
     if cell.lower() in _GAPS or cell.lower() in gaps:
         return "g"
-    return "d" if _DATE.match(cell) else "w"
+    return "d" if numerals.DATE_OR_TIME.match(cell) else "w"
 
 
 @lru_cache(maxsize=16)  # The same few rows are asked about again and again.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ _MOST_LEVELS = 3
 """Rows that may be joined into names: two of groups, and the names themselves."""
 _STACK = 4
 """Names come above their units, but below a stack of more rows than this."""
+_UNITS_AS_NUMBERS = 2
+"""A row of units may have this many numbers. One with more holds values, such as a station's."""
 _OPTIONAL = re.compile(r"(comment|note|remark)s?", re.IGNORECASE)
 """A last column that LabVIEW and others name, but leave off the rows that have none."""
 _APART, _MOST_NAMES = 3, 0.8
@@ -52,7 +55,7 @@ def find_header(
         header = _header_from(top, rows, settings, keys, start)
         body = rows[header.start :]
         doubtful = (at for at, row in enumerate(body) if not any(row))
-        _, length, further = header.extent.sort_out(body, doubtful, final=False)
+        _, length, further = header.extent.sort_out(body, doubtful, final=True)
         top = header.start + length
         sections.append(([*filter(any, body[:length])], header))
         if stated or not further or not length or len(rows) - top <= length:
@@ -88,11 +91,21 @@ def _header_from(
             # Under several rows of names, pandas gives the index's name a line of its own.
             if len(named) > 1 and start < first and not any([rows[start - 1][0], *rows[start][1:]]):
                 named, start = range(named.start, start + 1), start + 1
-            start += form.margin(rows[start:first])
+            start += _lead(rows[start:first], form)
     header = rows[named[0]] if named else ()
     above = frozenset(map(masked, rows[top:start]))
     extent = Extent(form, header, above, settings.last_line is not None)
     return Header(_names(rows, named, form), named, start, extent)
+
+
+def _lead(rows: Sequence[Row], form: Form) -> int:
+    """How many rows under the names are no data. A row without numbers is none above units."""
+    bare = takewhile(lambda row: "n" not in form.shape(row), rows)
+    units = [
+        at for at, row in enumerate(bare) if not form.is_data(row) and "w" in form.measures(row)
+    ]
+    start = units[-1] if units and len(rows[units[-1]]) == form.width else 0
+    return start + form.margin(rows[start:])
 
 
 def _shared(row: Row, keys: set[str]) -> int:
@@ -103,7 +116,7 @@ def _named_rows(
     rows: Sequence[Row], above: range, form: Form, keys: set[str], expected: int | None, guess: bool
 ) -> range:
     """The row, or the few rows together, that tell most of the columns apart."""
-    rivals = [at for at in above if _could_name(rows[at], form, at == above[-1])]
+    rivals = [at for at in above if _could_name(rows, at, above.stop, form)]
     if expected is not None or not form.numeric:
         rivals = rivals[:1] if expected is None else [expected]
     else:
@@ -114,12 +127,20 @@ def _named_rows(
         return range(above.start, above.start)
     # A blank line, a title or a line of numbers parts the preamble from the header.
     double_spaced = not any(map(any, rows[above.stop + 1 : above.stop + 4 : 2]))
-    breaks = [at for at in above if len({*rows[at], ""}) < 3 or form.is_full(rows[at])]
-    breaks = [at for at in breaks if at not in rivals and (any(rows[at]) or not double_spaced)]
+    breaks = [
+        at
+        for at in above
+        if form.shape(rows[at]).count("n") - rows[at].count("1") > _UNITS_AS_NUMBERS
+        or (
+            at not in rivals
+            and (len({*rows[at], ""}) < 3 or form.is_full(rows[at]))
+            and (any(rows[at]) or not double_spaced)
+        )
+    ]
 
     @cache
     def merit(span: range) -> tuple[int, ...]:
-        joined = _joined([rows[at] for at in span], form)
+        joined = _joined([rows[at] for at in span if any(rows[at])], form)
         cells = [joined[column] for column in form.used]
         return (
             _shared(joined, keys),
@@ -134,17 +155,26 @@ def _named_rows(
     best = max((range(at, at + 1) for at in rivals), key=merit)[0]
     near = range(max(above.start, best + 1 - _MOST_LEVELS), min(above.stop, best + _MOST_LEVELS))
     usable = {at for at in near if at <= best or not form.is_data(rows[at])}
-    usable &= {at for at in near if any(rows[at]) and not any(rows[at][form.width :])} | {best}
+    usable &= {at for at in near if rows[at][1:] and not any(rows[at][form.width :])} | {best}
     spans = [range(low, high + 1) for low in near for high in near if low <= best <= high]
     return max((span for span in spans if usable.issuperset(span)), key=merit)
 
 
-def _could_name(row: Row, form: Form, is_nearest: bool) -> bool:
-    """A row that is too long is a title, unless it stands where the header should."""
-    cells, measures = _unmarked(row, form), form.measures(_joined([row], form))
-    misfits = len(cells) != form.width and form.is_comment(row)
-    if misfits or form.is_dated(row) or (any(cells[form.width + 1 :]) and not is_nearest):
+def _could_name(rows: Sequence[Row], at: int, first: int, form: Form) -> bool:
+    """A comment or a row of another length is a title, unless it stands where a header should."""
+    row = rows[at]
+    cells = _unmarked(row, form)
+    if not any(row) or form.is_dated(row) or (any(cells[form.width + 1 :]) and at + 1 < first):
         return False
+    if form.is_comment(row):
+        is_prose = cells[0] == "#" and sum(each[0] == "#" for each in rows[:first] if each[1:]) > 1
+        if is_prose or len(cells) != form.width:
+            return False
+    if form.is_comment(row) or len(row) < form.width - 1:
+        between = (_unmarked(each, form) for each in rows[at + 1 : first] if any(each[1:]))
+        if sum(len(each) not in (len(cells), form.width) for each in between) > 1:
+            return False
+    measures = form.measures(_joined([row], form))
     filled = [cell for cell in cells if cell]
     wordy = 2 * measures.count("n") < len(measures.replace(" ", ""))
     wordy |= form.numeric in ([], [0] * (not cells[0]))
@@ -193,8 +223,8 @@ def _is_header_of_numbers(rows: Sequence[Row], form: Form, has_rival: bool) -> b
 
 
 def _unmarked(row: Row, form: Form) -> Row:
-    """NumPy and many weather services write their header as a comment."""
-    if row and row[0] == "#" and len(row) == form.width + 1:
+    """NumPy, network logs and many weather services write their header as a comment."""
+    if len(row) == form.width + 1 and row[0].lower().rstrip(":") in ("#", "#fields"):
         return row[1:]
     return [*(cell.removeprefix("# ").strip() for cell in row[:1]), *row[1:]]
 

@@ -22,7 +22,6 @@ class Overrides:
     categories: Collection[str]
     eligible: Collection[str]
     """The columns that may be features."""
-    first: str
     target: str | None = None
     every_category: bool = field(default=False, kw_only=True)
     withheld: Collection[str] = field(default=(), kw_only=True)
@@ -52,7 +51,7 @@ class Overrides:
         eligible = named("include") | numbers | categories if settings.include else set(columns)
         every = settings.categories or bool(target)
         categories -= fixed.keys()
-        return cls(fixed, numbers, categories, eligible, columns[0], target, every_category=every)
+        return cls(fixed, numbers, categories, eligible, target, every_category=every)
 
     @classmethod
     def for_batch(
@@ -76,15 +75,20 @@ class Overrides:
         fixed = {name: reasons.get(name, Reason.NEW) for name in columns if name not in used}
         categories = layout.inputs.levels.keys() & used.intersection(columns)
         numbers = used - categories
-        return cls(fixed, numbers, categories, used, columns[0], layout.target, withheld=withheld)
+        return cls(fixed, numbers, categories, used, layout.target, withheld=withheld)
 
-    def reason(self, name: str, traits: Traits | None) -> Reason | None:
-        """Why the column is not numbers for the model. Without `traits`, it is plainly numbers."""
-        guess = traits and roles.reason_of(name, traits, name == self.first)
+    def reasons(
+        self, columns: Sequence[str], traits: Mapping[str, Traits]
+    ) -> dict[str, Reason | None]:
+        """Why each column is not numbers for the model. One without `traits` is plainly numbers."""
+        guesses = roles.reasons_of(columns, traits)
+        return {name: self.reason(name, guesses.get(name)) for name in columns}
+
+    def reason(self, name: str, guess: Reason | None = None) -> Reason | None:
         if guess is Reason.TIME and self.fixed.get(name) is Reason.DECLARED:
             return guess
         if name in self.fixed:
-            is_blank = traits and not traits.numbers + traits.words and names.is_unnamed(name)
+            is_blank = guess is Reason.EMPTY and names.is_unnamed(name)
             return Reason.EMPTY if is_blank else self.fixed[name]
         if name in self.categories:
             return Reason.CATEGORY

@@ -26,11 +26,17 @@ _TIME = re.compile(r".*(time|date|zeit|datum).*|ts|t|epoch")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.]*( ?[AP]M)?")
 _TAG = re.compile(
     r"(tag|point|pipoint|sensor|signal|channel|variable|parameter|metric|item|series|attribute)"
-    r"(name|id|path)?|name|field"
+    r"(name|id|path)?|(var)?name|field|element"
 )
-_VALUE = re.compile(r"v?value|val|v|(float|numeric)value|reading|measurement|(mess)?wert|valeur")
-_QUALITY = re.compile(r"(opc|data)?(quality|qualität|status)(code|flag)?|questionable|(is)?good")
-_BOOKKEEPING = re.compile(r".*(id|index|flags?|detail)|rowname|substituted|annotated|millitm")
+_VALUE = re.compile(
+    r"(v|var|data|obs|float|numeric)?value|val|v|reading|measurement|(mess)?wert|valeur"
+)
+_QUALITY = re.compile(
+    r"(opc|data)?(quality|qualität|status)(code|flag)?|questionable|(is)?good|validity"
+)
+_BOOKKEEPING = re.compile(
+    r".*(id|index|flags?|detail)|rowname|substituted|annotated|millitm|timems|table"
+)
 """Numbers that a historian adds to a reading. Any others make the table a wide one."""
 
 _GOOD_QUALITIES = (("good*", "ok", "valid"), ("19[2-9]", "2[01][0-9]"))
@@ -127,8 +133,12 @@ def _guess(sample: pa.Table) -> Pivot | None:
     sure = named(_TAG, tags) and named(_VALUE, values)
     if not sure and (len(others) > 2 or kinds[tags[0]] != "w"):
         return None
+    is_vague = names.key(tags[0]) in ("name", "item") or not sure
+    if is_vague and all(2 * len(sample[each].unique()) > len(sample) for each in (*times, tags[0])):
+        return None  # A list of entries, each with a name and a time of its own.
     daily = [name for name in times if _TIME_OF_DAY.fullmatch(str(sample[name][0]).strip())]
     dated = [name for name in times if name not in daily]
+    dated.sort(key=lambda name: len(sample[name].unique()) == 1)  # Not the export's own range.
     found = Pivot((dated or daily)[0], tags[0], values[0], next(iter(quality), None))
     return replace(found, time_of_day=daily[0]) if daily and dated else found
 
@@ -296,6 +306,8 @@ def _good(quality: pa.Array, rule: Pivot) -> tuple[str, ...]:
         return ()
     if found <= {"true", "false"}:
         return ("false",) if names.key(rule.quality) == "questionable" else ("true",)
+    if names.key(rule.quality) == "validity" and "1" in found:
+        return ("1",)
     if all(each == "0" or (each.isdecimal() and int(each) >= _OPC_UA_UNCERTAIN) for each in found):
         return ("0",)
     if len(found) == 1 and not STATUS.match(*found):

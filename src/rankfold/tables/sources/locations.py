@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import quote, unquote
 
 from rankfold.config.input import Format
@@ -64,6 +65,23 @@ def expand(url: str) -> str:
         return quote(os.environ[match[1]], safe="")
 
     return _VARIABLE.sub(value, url)
+
+
+def file_system_of(url: str) -> tuple[Any, str]:
+    """An fsspec file system, and the path in it."""
+    import fsspec
+
+    if not url.startswith("s3://"):
+        system, path = fsspec.url_to_fs(expand(url))
+        return system, path
+    # Arrow's client needs no further package, and is the one that writes the output.
+    from fsspec.implementations.arrow import ArrowFSWrapper
+    from pyarrow.fs import FileSystem
+
+    authority, _, key = url.removeprefix("s3://").partition("/")
+    store, bucket = FileSystem.from_uri(f"s3://{expand(authority)}")
+    key = unquote(expand(key)) if _VARIABLE.search(key) else key
+    return ArrowFSWrapper(store, skip_instance_cache=True), f"{bucket}/{key}".rstrip("/")
 
 
 def explain(error: BaseException, source: str) -> str:
@@ -227,9 +245,7 @@ def _glob(pattern: Path) -> tuple[Path, list[Path]]:
 
 
 def _remote(source: str) -> Listing:
-    import fsspec
-
-    system, path = fsspec.url_to_fs(expand(source))
+    system, path = file_system_of(source)
     system.invalidate_cache()  # An earlier run of this process may have listed the same place.
     whole = Location(source, redact_url(source))
     wildcard = _WILDCARD.search(path)

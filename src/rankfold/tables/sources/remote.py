@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from rankfold.errors import ConfigError, RankfoldError
 from rankfold.tables import limits
-from rankfold.tables.sources.locations import access_error, expand, explain
+from rankfold.tables.sources.locations import access_error, expand, explain, file_system_of
 
 _SILENCE_SECONDS = 120
 """A server that builds an export on request may think for a minute before its first byte."""
@@ -48,20 +48,17 @@ def download(url: str, path: Path) -> None:
 
 @contextmanager
 def open_remote(url: str) -> Iterator[IO[bytes]]:
-    import fsspec
-
     with _reaching(url):
-        stream = fsspec.open(expand(url), expand=False).open()
+        system, path = file_system_of(url)
+        stream = system.open(path)
     with stream:
         yield io.BufferedReader(_RemoteStream(stream, url))
 
 
 def remote_version(url: str) -> object:
     """Something that changes when the file does."""
-    import fsspec
-
     with _reaching(url):
-        system, path = fsspec.url_to_fs(expand(url))
+        system, path = file_system_of(url)
         system.invalidate_cache()
         facts = {key.lower(): value for key, value in system.info(path).items()}
     return tuple(str(facts.get(key)) for key in ("size", "etag", "mtime", "created"))

@@ -18,11 +18,12 @@ DecimalSeparator = Literal[".", ","]
 
 GAPS = (
     *("", "NA", "N/A", "N.A.", "NaN", "-NaN", "<NA>", "NULL", "\\N", "None", "nil", "missing"),
-    *("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", ".", "?"),
+    *("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "...", "?", ":"),
+    *("***", "****", "*****", "******", ": c", ": m", ": u", ": z", ": @C"),
     *("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"),
     *("#CALC!", "#NV", "#WERT!", "#ZAHL!", "#BEZUG!"),
 )
-DATE_OR_TIME = re.compile(r"\d+[-/.]\w+[-/.]\d+|\d+:\d\d|\d{4}-\d\d")
+DATE_OR_TIME = re.compile(r"\d+[-/.]\w+[-/.]\d+|\d+:\d\d|\d{4}-\d\d|\d{8}T\d")
 _OTHER: dict[DecimalSeparator, DecimalSeparator] = {".": ",", ",": "."}
 
 
@@ -49,10 +50,14 @@ _CURRENCIES = (
 )
 _DIGITS = "0-9\uff10-\uff19"
 _AROUND = f"{_DASHES}{_BLANKS}{_CURRENCIES}+()%\uff05\uff0b\\-"
+_FLAGS = " b?d?e?p?u?"
+"""Eurostat's: a break, another definition, estimated, provisional, unreliable."""
 _DECORATED = (
-    f"[{_AROUND}]*[.,]?[{_DIGITS}][{_DIGITS}{_AROUND}.,\uff0c\uff0e'\u2019]*(?:[eEdD][+-]?[0-9]+)?"
+    f"[{_AROUND}]*[.,]?[{_DIGITS}][{_DIGITS}{_AROUND}.,\uff0c\uff0e'\u2019]*"
+    f"(?:[eEdD][+-]?[0-9]+|{_FLAGS})?"
 )
 _REWRITES = (
+    (f"{_FLAGS}$", ""),
     (f"[{_DASHES}]", "-"),
     ("\u2019", "'"),
     (f"[ \t]*[{_CURRENCIES}][ \t]*", ""),
@@ -69,6 +74,8 @@ _LONGEST = 400
 
 def matches(text: Any, pattern: str, among: Array | None = None) -> Array:
     """Only the cells marked in `among` can match, which spares the pattern the others."""
+    if not len(text):  # pandas would still parse the pattern, which takes a millisecond.
+        return np.zeros(0, bool)
     if among is None or among.all():
         return np.array(text.str.fullmatch(f"(?:{pattern})", na=False), dtype=bool)
     found = among.copy()
