@@ -169,7 +169,7 @@ def frozen_sensors():
     run = pd.read_csv(DATA / "skab" / "valve1_0.csv", sep=";").iloc[:, 1:9].to_numpy()
     for title, history, later in (
         ("Tennessee Eastman", plant("d00"), plant("d00_te")),
-        ("SKAB, of which two hold their values", run[:400], run[:400]),
+        ("SKAB", run[:400], run[:400]),
     ):
         reducer, named = Reducer(time_order=True).fit(history), 0
         for column in range(later.shape[1]):

@@ -46,4 +46,4 @@ def test_a_plant_is_followed_from_file_to_file(rankfold):
     assert second["new_events"] == second["changes"] == []
     [event] = read_json(whole["run_id"], "events.json")
     assert str(times[1084]) <= event["start"] <= str(times[1110])
-    assert "s7 low" in whole["summary"]
+    assert (event["columns"][0], event["directions"][0]) == ("s7", "low")

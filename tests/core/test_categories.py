@@ -47,7 +47,7 @@ def test_results_speak_of_the_users_columns(table):
     restored = reducer.inverse_transform(reducer.transform(table))
     assert restored[:, 5].tolist() == table["grade"].tolist()
     shuffled = table.assign(grade=table["grade"].to_numpy()[::-1])
-    assert "grade" in [entry.column for entry in reducer.drift(shuffled).columns]
+    assert [entry.column for entry in reducer.drift(shuffled).columns] == ["grade"]
     assert reducer.contributions(shuffled).mean().idxmax() in ("grade", "x0")
 
 

@@ -23,6 +23,7 @@ _FEWEST_READ_ROWS = 50
 _GREATEST = np.array([CLIP, CLIP, CLIP, 1])[:, None]
 """The most that one cell can add to each signal."""
 _RUNS = 20
+"""Long runs of rows, whose means show swings too slow for neighbours to."""
 _CHANCE_RATIO = 2.5
 """Twenty runs of independent rows exceed this ratio of variances about once in 3,000 times."""
 _LEAST_VARIANCE = 0.01

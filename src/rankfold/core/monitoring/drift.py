@@ -8,13 +8,12 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 import numpy as np
-from scipy.special import betaincinv, ndtri
+from scipy.special import betaincinv
 
 from rankfold.core.model.cells import Array, Matrix, dense
 from rankfold.core.model.model import Model
 from rankfold.core.monitoring.baseline import (
     MISSING,
-    READ_ROWS,
     RELATION,
     SHIFT,
     SPREAD,
@@ -23,12 +22,10 @@ from rankfold.core.monitoring.baseline import (
     Readings,
     rows_to_read,
 )
-from rankfold.core.stats.autocorrelation import autocorrelation_of, series_of
+from rankfold.core.monitoring.chance import CHANCE, SLOWER, Chance
 from rankfold.core.stats.factor_analysis import LEAST_NOISE
 from rankfold.core.stats.sampling import Sample
 
-_CHANCE = 0.002
-"""The most that chance alone may trip each signal."""
 _MATTERS = 0.2
 """In standard deviations, for a column or a component: Cohen's small effect."""
 _SHARE_MATTERS = 0.05
@@ -43,8 +40,6 @@ _OVERWHELMING, _LEAST_ALARMS = 0.5, 3
 """Alarms on more than this share of the rows are drift at any size, if there are this many."""
 _TURN_MATTERS = np.tan(np.radians(10))
 """A component that has turned so far misses 3% of the variance along it."""
-_SLOWER = 0.75
-"""A whole row changes as slowly as its columns at this quantile do."""
 _READ_CELLS = 2_000_000
 """Enough for chance to be small beside what matters."""
 _LEAST_WORTH = 15
@@ -53,14 +48,10 @@ _LEAST_UNIT = 0.05
 """In z-scores: a change in a column that hardly moves is not measured in a smaller unit."""
 _RESIDUAL_UNIT = 0.6
 """The deviation of a normal residual's size. A rare flag's is far smaller, and measures nothing."""
-_LEAST_TRAINING_WORTH = 5
-"""Student's correction is a series that fails with fewer independent rows than this."""
 _ONE_SIDED = 0.7
 """If a column's mean has moved by this share of what its cells have, they moved one way."""
 _MOST_CULPRITS = 10
 """With more broken relations than this the whole table has changed, and all are listed."""
-_SORTED, _SHUFFLED, _SHUFFLED_ROWS = 0.1, 0.2, 100
-"""An autocorrelation in training, the share of it left in a batch, and the rows that show that."""
 _DOUBT = 3
 """Standard errors of the training rows' alarm rate."""
 _ERROR_JUMP = 5
@@ -142,38 +133,6 @@ class Drift:
         return "drifted" if self.drifted else "not drifted" if self.judged else "too small to judge"
 
 
-@dataclass(frozen=True)
-class _Chance:
-    """The variance of a batch mean less a training mean, as a share of one row's variance."""
-
-    batch: Array
-    training: Array
-
-    @classmethod
-    def of(cls, model: Model, baseline: Baseline, sample: Sample, observed: Array) -> "_Chance":
-        inflation, uncertainty = baseline.columns.inflation, baseline.columns.uncertainty
-        if _is_shuffled(model, baseline, sample):
-            inflation = np.ones_like(inflation)
-            uncertainty = np.minimum(uncertainty, 1 / min(baseline.rows, READ_ROWS))
-        batch = np.maximum(1 / np.maximum(observed, 1), inflation / sample.table_rows)
-        return cls(batch.clip(0, 1), uncertainty)
-
-    def bound(self, deviation: Array | float, jump: Array | float, tests: int) -> Array:
-        """A normal bound, widened as Bernstein's is for rare departures in small batches."""
-        normal = -ndtri(_CHANCE / 2 / tests)
-        # Student's correction: `deviation` is itself known from only so many independent rows.
-        doubt = np.minimum(self.training, 1 / _LEAST_TRAINING_WORTH)
-        normal = normal * (1 + (normal**2 + 1) * doubt / 4)
-        share = self.batch + self.training
-        skew = jump * normal**2 * share / 6
-        result: Array = skew + np.sqrt(skew**2 + normal**2 * share * np.square(deviation))
-        return result
-
-    def typical(self, quantile: float = _SLOWER) -> "_Chance":
-        """For quantities of a whole row."""
-        return _Chance(*np.quantile([self.batch[SHIFT], self.training[SHIFT]], quantile, axis=1))
-
-
 def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Drift:
     """`alarms` is the count in the whole batch, of which `sample` is drawn."""
     values, share = _rows_read(model, sample)
@@ -182,7 +141,7 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
     sample = replace(sample, table_rows=max(round(share * sample.table_rows), alarms, 1))
     readings = Readings.of(values, model.scaler, model.factor_model, baseline.column_deviation)
     change, observed = _change(readings, baseline.columns)
-    chance = _Chance.of(model, baseline, sample, observed)
+    chance = Chance.of(model, baseline, sample, observed)
     sizes, limits = _column_signals(baseline, change, chance)
 
     signals = [
@@ -245,14 +204,6 @@ def _allowing_upsets(signal: Signal, baseline: Baseline) -> Signal:
     return Signal.of(signal.name, signal.value, max(signal.limit, known))
 
 
-def _is_shuffled(model: Model, baseline: Baseline, sample: Sample) -> bool:
-    """Training rows resembled their neighbours, and these do not: that order was only a sorting."""
-    if baseline.autocorrelation < _SORTED or sample.stretch.shape[0] < _SHUFFLED_ROWS:
-        return False
-    found = autocorrelation_of(series_of(sample.stretch, model.scaler)).mean()
-    return bool(found < _SHUFFLED * baseline.autocorrelation)
-
-
 def _change(readings: Readings, usual: ColumnBaseline) -> tuple[Array, Array]:
     """(column signals, z-scores): the batch's means less training's, and the cells behind each."""
     sums, observed = (each[:, 0] for each in readings.sums_and_counts(1))
@@ -268,7 +219,7 @@ def _sizes(usual: ColumnBaseline, change: Array) -> tuple[Array, Array]:
     return np.vstack([np.abs(sizes[:RELATION]), np.maximum(sizes[RELATION:], 0)]), units
 
 
-def _column_signals(baseline: Baseline, change: Array, chance: _Chance) -> tuple[Array, Array]:
+def _column_signals(baseline: Baseline, change: Array, chance: Chance) -> tuple[Array, Array]:
     """Sizes and limits, (column signals, z-scores)."""
     usual = baseline.columns
     sizes, units = _sizes(usual, change)
@@ -296,6 +247,13 @@ def _culprits(
         limit = float(limits[kind, at]) if ratios[kind, at] > 1 else size / ratio
         found.setdefault(scaler.source[at], ColumnDrift(name, _COLUMN_KINDS[kind], size, limit))
 
+    def relations(hidden: Array) -> tuple[Array, Array]:
+        """Without these z-scores: each relation over its limit, and whether it is off one way."""
+        rest = Readings.of(values, scaler, model.factor_model, baseline.column_deviation, hidden)
+        rise = _change(rest, baseline.columns)[0]
+        is_one_sided = np.abs(rest.residuals.mean(axis=0)) > _ONE_SIDED * rise[RELATION]
+        return _sizes(baseline.columns, rise)[0][RELATION] / limits[RELATION], is_one_sided
+
     own = np.where(np.arange(len(ratios))[:, None] == RELATION, 0, ratios)
     order = np.argsort(-(np.log1p(ratios) * (ratios > 1)).sum(axis=0), kind="stable")
     for at in order[own.max(axis=0)[order] > 1]:
@@ -307,19 +265,29 @@ def _culprits(
         known = np.isin(scaler.source, list(found))
         if not (suspects := suspects & ~known).any():
             break
-        readings = Readings.of(values, scaler, model.factor_model, baseline.column_deviation, known)
-        rise = _change(readings, baseline.columns)[0]
-        left = _sizes(baseline.columns, rise)[0][RELATION] / limits[RELATION] * suspects
+        left, is_one_sided = relations(known)
+        left *= suspects
         suspects = left > 1
         worst = np.argsort(-left)[: np.count_nonzero(suspects)]
+        # Indicators vouch for one another, so a category shows only in the numbers tied to it.
+        for column, _ in scaler.categories[:_MOST_CULPRITS] if len(worst) else ():
+            if (
+                column not in found
+                and relations(known | (scaler.source == column))[0][worst[0]] < 1
+            ):
+                size, limit = sizes[RELATION, worst[0]].item(), limits[RELATION, worst[0]].item()
+                found[column] = ColumnDrift(
+                    scaler.columns[column], _COLUMN_KINDS[RELATION], size, limit
+                )
+                worst = worst[:0]
+                break
         for at in worst if attempt == _MOST_CULPRITS else worst[:1]:
-            is_step = abs(readings.residuals[:, at].mean()) > _ONE_SIDED * rise[RELATION, at]
-            accuse(at, RELATION, left[at], is_step and sizes[SHIFT, at] > _MATTERS / 2)
+            accuse(at, RELATION, left[at], is_one_sided[at] and sizes[SHIFT, at] > _MATTERS / 2)
     return found
 
 
 def _share_signals(
-    model: Model, values: Matrix, chance: _Chance
+    model: Model, values: Matrix, chance: Chance
 ) -> list[tuple[SignalKind, Array, Array, Array]]:
     """For what has no z-score: each kind's columns, their shares of the rows, and their limits."""
     scaler, monitor, typical = model.scaler, model.monitor, chance.typical()
@@ -349,19 +317,19 @@ def _share_signals(
     return signals
 
 
-def _alarm_rate(baseline: Baseline, alarms: int, rows: int, chance: _Chance) -> Signal:
+def _alarm_rate(baseline: Baseline, alarms: int, rows: int, chance: Chance) -> Signal:
     typical, usual = chance.typical(), baseline.alarm_rate
     doubt = _DOUBT * (np.sqrt(usual * typical.training) + typical.training)
     plausible = usual + max((_ALARMS_MATTER - 1) * baseline.false_alarm_rate, doubt)
-    plausible = min(plausible, 1 - _CHANCE)
-    worth = max(1 / typical.batch, rows / np.quantile(baseline.columns.inflation[SHIFT], _SLOWER))
-    limit = betaincinv(plausible * worth + 1, (1 - plausible) * worth, 1 - _CHANCE)
+    plausible = min(plausible, 1 - CHANCE)
+    worth = max(1 / typical.batch, rows / np.quantile(baseline.columns.inflation[SHIFT], SLOWER))
+    limit = betaincinv(plausible * worth + 1, (1 - plausible) * worth, 1 - CHANCE)
     overwhelming = usual + (1 - usual) * _OVERWHELMING
     limit = max(min(limit, overwhelming), min((_LEAST_ALARMS - 1) / rows, 1))
     return Signal.of(SignalKind.ALARM_RATE, alarms / rows, limit)
 
 
-def _reconstruction(baseline: Baseline, readings: Readings, chance: _Chance) -> Signal:
+def _reconstruction(baseline: Baseline, readings: Readings, chance: Chance) -> Signal:
     """The error of predicting each cell from the others, as a multiple of that in training."""
     usual = max(baseline.error, LEAST_NOISE)  # Where all relations are exact, the rest is rounding.
     spread = baseline.error_deviation / usual
@@ -370,13 +338,13 @@ def _reconstruction(baseline: Baseline, readings: Readings, chance: _Chance) -> 
 
 
 def _component_signals(
-    model: Model, baseline: Baseline, readings: Readings, chance: _Chance
+    model: Model, baseline: Baseline, readings: Readings, chance: Chance
 ) -> list[Signal]:
     projection, typical = model.monitor.projection, chance.typical()
     shifts, tangents, errors = readings.component_changes(projection)
     usual_shifts, usual_tangents = np.broadcast_to(baseline.component_changes, (2, len(shifts)))
     shares = np.square(projection.axes[:, : len(shifts)])
-    by_component = _Chance(chance.batch[SHIFT] @ shares, chance.training[SHIFT] @ shares)
+    by_component = Chance(chance.batch[SHIFT] @ shares, chance.training[SHIFT] @ shares)
     limits = usual_shifts + np.hypot(_MATTERS, by_component.bound(_SCORE_SPREAD, 1, len(shifts)))
     shifted = np.argmax(shifts / limits)
 

@@ -20,6 +20,8 @@ _SPIKE_ROOM = 1.5
 """The same error, such as a code for "no reading", is somewhat smaller in some other column."""
 _LEAST_TAIL_ROWS, _TAIL_IN_RATES = 10, 3
 """A tail is fitted to so many rows at least, and to this many times those past the limit."""
+_MOST_KEPT = 100_000
+"""Held-out rows that updates carry along: a thousand of them lie past a 1% limit."""
 _COMMON = 0.1
 """A rate above this lies in the body of a distribution, where a plain quantile is steady."""
 _LONGEST_REACH = 50
@@ -40,9 +42,11 @@ class HeldOut:
 
     def mixed(self, other: "HeldOut", other_share: float) -> "HeldOut":
         """As many rows of each as their shares allow."""
-        shares = np.array([1 - other_share, other_share]).clip(1e-12)
+        shares = np.array([1 - other_share, other_share]).clip(np.finfo(float).eps)
         sizes = np.array([len(self.t2), len(other.t2)])
-        counts = np.minimum(np.ceil(shares * (sizes / shares)[sizes > 0].min(initial=1e5)), sizes)
+        counts = np.minimum(
+            np.ceil(shares * (sizes / shares)[sizes > 0].min(initial=_MOST_KEPT)), sizes
+        )
         own, new = (
             np.stack([part.t2, part.q, part.distance])[:, spread_positions(size, int(count))]
             if size

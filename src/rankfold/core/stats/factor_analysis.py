@@ -24,6 +24,8 @@ _LEAST_OUTSIDE = 1e-3
 """The share of a column that counts as outside the components, however little is."""
 _MARGIN = 1.1
 """Above the edge that noise reaches in the limit: finite tables, and rough noise, overshoot it."""
+_STILL = 10 * ROUNDING
+"""A variance below this share of the squared mean is what subtracting a fold leaves behind."""
 _UNSEEN_MOVES = 0.25
 """With less than this of its variance in some rows, a column moves mostly in others."""
 
@@ -43,7 +45,7 @@ class Factors:
 def correlation_weights(covariance: Covariance) -> Array:
     """One over each standard deviation; zero for a column that does not vary in these rows."""
     variances = covariance.variances
-    varies = variances > 10 * ROUNDING * covariance.mean**2
+    varies = variances > _STILL * covariance.mean**2
     return np.divide(1, np.sqrt(variances), out=np.zeros(len(variances)), where=varies)
 
 

@@ -15,6 +15,7 @@ PAUSE = 5
 """After this many usual intervals without a row, a sequence starts afresh. A weekend is none."""
 SECOND = np.timedelta64(1, "s")
 _MICROSECONDS = 1e6
+"""In a second. Times are held in this unit, which spans any year that a table may have."""
 _CLOCK_CHANGE = np.timedelta64(1, "h")
 """A clock without a zone goes back by up to this much in autumn, though the rows go on."""
 _RARELY = 0.01

@@ -10,8 +10,7 @@ from rankfold.core.stats.factor_analysis import MOST_FACTORS, Factors
 
 _SPANS = 10
 """A series is cut into this many. If their means differ much, it has not shown its whole range."""
-_ROOM = 1.4
-_STEEPNESS = 4
+_ROOM, _STEEPNESS = 1.4, 4
 """With odds r of variance between the spans to variance within them, (_ROOM * r) ** _STEEPNESS
 times the variance is added: 2% if a fifth is between spans, a quarter for a third, and a thousand
 times for a random walk, which is then judged by its steps.
