@@ -10,7 +10,7 @@ from rankfold.core.fit.options import FitOptions
 from rankfold.core.model.inputs import InputSchema
 from rankfold.core.stability.promotion import Incumbent, align, judge
 from rankfold.engines import ArrayTable
-from rankfold.estimator import _target
+from rankfold.estimator.arguments import as_target
 from support import factor_table
 
 
@@ -39,7 +39,7 @@ def challenge(champion, table, rules=None, anchor=None, after_drift=False, **opt
         InputSchema.infer(numbers(table)),
     )
     values = ArrayTable(inputs.values_of(numbers(table), np.ones(len(inputs.columns), bool)))
-    target = _target(table["label"]) if options.pop("supervised", False) else None
+    target = as_target(table["label"]) if options.pop("supervised", False) else None
     statistics = training.summarize(values, inputs, FitOptions(**options), target=target)
     fit = training.fit_model(
         statistics, training.choose_k(statistics, FitOptions(**options)), FitOptions(**options)

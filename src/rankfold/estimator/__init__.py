@@ -13,23 +13,20 @@ from joblib import effective_n_jobs
 from pydantic import ValidationError
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from rankfold.core import storage, training
 from rankfold.core.fit.folds import plan_folds
 from rankfold.core.fit.options import FitOptions, LimitKind, Rotation, Rule, Scaling
-from rankfold.core.fit.target import Extension, Target
 from rankfold.core.model.cells import (
     SAMPLE_CELLS,
     Array,
     Matrix,
-    is_sparse,
     row_blocks,
     stored_cells,
 )
 from rankfold.core.model.inputs import InputSchema
 from rankfold.core.model.inputs.schema import DEAD_IN_TIME_ORDER
-from rankfold.core.model.inputs.targets import classes_of, target_of
 from rankfold.core.model.io import MODEL
 from rankfold.core.model.model import Model
 from rankfold.core.model.monitor import Diagnosis, Setup
@@ -45,6 +42,14 @@ from rankfold.core.stats.sampling import draw, repeats_for
 from rankfold.core.training import Fit
 from rankfold.engines import ArrayTable, Threads
 from rankfold.errors import ConfigError, DataError
+from rankfold.estimator.arguments import (
+    as_pandas,
+    as_target,
+    canonical,
+    group_codes,
+    index_of,
+    unmasked,
+)
 
 Result = TypeVar("Result")
 _ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
@@ -140,7 +145,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """
         options = self._options()
         values, inputs = self._training_values(X)
-        codes, target = _codes(groups), _target(y) if self.supervised else None
+        codes, target = group_codes(groups), as_target(y) if self.supervised else None
         plan = RowPlan(seek_upsets=sample_weight is None)
         if self.time_order:
             if sample_weight is not None:
@@ -167,7 +172,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             return self.fit(X, y)
         table = self._table(self._values(X))
         supervision = self._fit.sufficient.supervision
-        target = _target(y, supervision.extension) if supervision and y is not None else None
+        target = as_target(y, supervision.extension) if supervision and y is not None else None
         fit = training.update(self._fit, table, self.forget, target)
         return self._adopt(replace(fit, model=keep_axes(fit.model, self._model)))
 
@@ -194,7 +199,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         A row with nothing observed is not judged, and its `alarm` is NA.
         """
         found = self._diagnosis(self._values(X), X, groups)
-        return pd.DataFrame(self._model.monitor.columns_of(found), _index_of(X), copy=False)
+        return pd.DataFrame(self._model.monitor.columns_of(found), index_of(X), copy=False)
 
     def events(self, X: Any, groups: Any = None) -> Any:
         """A DataFrame with a row for each run of alarms, and the columns to blame for it.
@@ -211,7 +216,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         shares = self._filled(
             self._model.monitor.contributions, self._values(X), len(self._labels), float
         )
-        return pd.DataFrame(shares, index=_index_of(X), columns=self._labels, copy=False)
+        return pd.DataFrame(shares, index=index_of(X), columns=self._labels, copy=False)
 
     def drift(self, X: Any, groups: Any = None) -> Drift:
         """One verdict on the rows as a batch, with each signal and the columns responsible."""
@@ -230,7 +235,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 "bootstrap is about principal components; this Reducer is supervised."
             )
         sample = draw(self._table(self._values(X)), self._fit.options.random_state)
-        labels = plan_folds(sample, self._model.scaler, self.folds, _codes(groups))[2]
+        labels = plan_folds(sample, self._model.scaler, self.folds, group_codes(groups))[2]
         return bootstrap(self._fit, replace(sample, groups=labels))
 
     def loadings(self, kind: Literal["direction", "correlation"] = "direction") -> Any:
@@ -322,12 +327,12 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _training_values(self, X: Any) -> tuple[Matrix, InputSchema]:
         self._by_name = hasattr(X, "columns")
         if not self._by_name:
-            X = _canonical(validate_data(self, _unmasked(X), **_ACCEPTED))
+            X = canonical(validate_data(self, unmasked(X), **_ACCEPTED))
             self._labels: list[Any] = [f"x{index}" for index in range(X.shape[1])]
             if self.categories:
                 raise ConfigError("categories names columns, so X must be a DataFrame.")
             return X, InputSchema(tuple(self._labels))
-        frame = _as_pandas(X)
+        frame = as_pandas(X)
         inputs = InputSchema.infer(frame, self.categories or ())
         if not inputs.columns:
             raise DataError("The table has no column of numbers or of categories.")
@@ -345,7 +350,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         model = self._model
         if self._by_name and hasattr(X, "columns"):
             dead_share = DEAD_IN_TIME_ORDER if model.monitor.dynamics else 0
-            return model.inputs.values_of(_as_pandas(X), model.used, dead_share)
+            return model.inputs.values_of(as_pandas(X), model.used, dead_share)
         if model.inputs.levels or model.inputs.lengths or model.inputs.ignored:
             raise ValueError("This Reducer was fitted on more than numbers; pass it a DataFrame.")
         named = hasattr(self, "feature_names_in_")
@@ -353,7 +358,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         plain = type(X) is np.ndarray and X.dtype.char in "df" and X.ndim == 2 and len(X)
         if plain and not named and X.shape[1] == self.n_features_in_:
             return X
-        return _canonical(validate_data(self, _unmasked(X), reset=False, **_ACCEPTED))
+        return canonical(validate_data(self, unmasked(X), reset=False, **_ACCEPTED))
 
     def _table(self, values: Matrix) -> ArrayTable:
         return ArrayTable(values, Threads(effective_n_jobs(self.n_jobs)))
@@ -382,46 +387,3 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         result = np.empty((values.shape[0], width), dtype)
         self._in_parts(lambda rows: fill(values[rows], result[rows]), values)
         return result
-
-
-def _target(y: Any, known: Extension | None = None) -> Target:
-    if y is None:
-        raise ValueError("A supervised Reducer requires y to be passed, but the target y is None.")
-    if not isinstance(y, pd.Series | pd.Categorical):
-        y = column_or_1d(np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object))
-    column = pd.Series(y).infer_objects()
-    name = known.name if known else "y" if column.name is None else str(column.name)
-    classes = known.classes if known else classes_of(name, column)
-    return Target(name, target_of(name, column, classes), classes)
-
-
-def _as_pandas(frame: Any) -> Any:
-    if isinstance(frame, pd.DataFrame):
-        return frame
-    import pyarrow as pa
-
-    return pa.table(frame).to_pandas()
-
-
-def _unmasked(X: Any) -> Any:
-    """A masked cell is a gap. scikit-learn would drop the mask and use what lies under it."""
-    return np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ma.MaskedArray) else X
-
-
-def _canonical(values: Matrix) -> Matrix:
-    """Sparse input as a CSR array that stores each cell once."""
-    if not is_sparse(values):
-        return values
-    from scipy.sparse import csr_array
-
-    values = csr_array(values, copy=not values.has_canonical_format)
-    values.sum_duplicates()
-    return values
-
-
-def _codes(groups: Any) -> Array | None:
-    return None if groups is None else pd.factorize(np.asarray(groups).ravel())[0]
-
-
-def _index_of(X: Any) -> Any:
-    return X.index if isinstance(X, pd.DataFrame) else None
