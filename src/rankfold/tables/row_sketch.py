@@ -17,6 +17,7 @@ SIZE = 2**15
 _LEAST_EVIDENCE = 5
 """With fewer sampled rows than this beyond chance, a share says nothing."""
 _MODULUS = 2**64
+"""Hashes have 64 bits."""
 
 
 def column_weights(names: Sequence[str]) -> Array:

@@ -21,6 +21,7 @@ _LEAST_TOTAL = 20
 _TOTAL_TOLERANCE = 1e-3
 """Totals are often rounded, or summed before their terms were."""
 _LEAST_ROWS_WITH_TOTAL = 4
+"""With fewer, the last row is the sum of the others by chance."""
 
 
 @dataclass(frozen=True)

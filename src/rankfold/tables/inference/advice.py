@@ -19,6 +19,7 @@ _LABEL = re.compile(
 _MOST_LABELS = 3
 """More two-valued columns than this at a table's end are flags, and no labels."""
 _NAMES_SHOWN = 5
+"""In a message: as many as fit on a line."""
 _MISREAD = (Reason.NUMBERS_IN_TEXT, Reason.OTHER_TYPE)
 _TEXT = (Reason.MOSTLY_TEXT, Reason.CATEGORY, Reason.FREE_TEXT)
 _MOST_TEXT_BESIDE_ONE = 2

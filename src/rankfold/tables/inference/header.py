@@ -147,7 +147,6 @@ def _named_rows(
             len(set(cells)),
             -len(span),
             int(np.searchsorted(breaks, span[-1], "right")),
-            not any(_unmarked(rows[span[-1]], form)[form.width :]),
             sum(kind in "wd" for kind in form.shape(cells)),
             span[0] if len(rivals) > _STACK else -span[0],
         )

@@ -11,6 +11,7 @@ from rankfold.errors import ConfigError
 from rankfold.tables.layout import Layout
 
 _COLUMNS_SHOWN = 8
+"""Enough to show how the file spells its names."""
 
 
 @dataclass(frozen=True)

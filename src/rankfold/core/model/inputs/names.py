@@ -20,7 +20,7 @@ def tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
 
 
-@lru_cache(maxsize=2**17)
+@lru_cache(maxsize=2**17)  # More than a table may have columns.
 def key(name: str) -> str:
     """Equal for "Flow rate", "flow_rate" and "FlowRate"."""
     return tidy(name).casefold().replace(" ", "").replace("_", "")

@@ -75,6 +75,7 @@ _DATE_PARTS = {
 _LATER_PARTS = {"quarter|qtr|mo": (0, 12), "dy": (1, 31), "week|mm|mn|min|second|sec|ss": (0, 60)}
 """Also metals, units and amounts, so these are parts of a date only next after another part."""
 _YEARS = (1800, 2100)
+"""From the first long weather records to the end of most projections."""
 _QUANTITY = re.compile(r"[<>~]? ?-?[\d.,]+ ?[^\d\s]*|\W*(-?\d[\d.e+-]*[\s,;:|]+){2}.*")
 """A number with a unit, or several numbers."""
 _UNIX_TIME = ((10**9, 2 * 10**9), (10**12, 2 * 10**12))
@@ -84,6 +85,7 @@ _PACKED_DATE = re.compile(
 )
 """From 202401 to 20240131235959."""
 _LAST_MONTH = 209912
+"""Up to here, numbers look like dates by chance, unless they are in order too."""
 _TELLING_ROWS = 8
 """Fewer values rise in order, or step by one, by chance."""
 _TELLING_ROWS_IF_FIRST = 4
@@ -91,6 +93,7 @@ _TELLING_ROWS_IF_FIRST = 4
 _COUNTING_STEPS = 0.8
 """A column that goes up by one in this share of its rows counts them, with skips and restarts."""
 _SHORTEST_POSTCODE = 1000
+"""Hardly any postcode has fewer than four digits."""
 
 
 def reasons_of(columns: Sequence[str], traits: Mapping[str, Traits]) -> dict[str, Reason | None]:

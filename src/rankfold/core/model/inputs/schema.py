@@ -19,6 +19,7 @@ DEAD_IN_TIME_ORDER = 0.1
 _FEWEST_WITH_A_SPARE = 5
 """From this many sensors on, one may be dead though that is more than the share."""
 _NAMES_SHOWN = 5
+"""In a message: as many as fit on a line."""
 _FEW_ROWS = 16
 """So few that making objects of their cells costs less than asking for the columns' types."""
 

@@ -11,6 +11,7 @@ from ..cells import Array
 from . import numerals
 
 _EXACT_DIGITS = 15
+"""A 64-bit float keeps so many."""
 EXACT = 10.0**_EXACT_DIGITS
 """Whole numbers from here up may not survive as floats."""
 
