@@ -164,8 +164,9 @@ def summarize(
     embedding = prior.embedding if prior else find_embeddings(sample.values, scaler, inputs)
     embedding = np.full(len(flat), NO_EMBEDDING) if embedding is None else embedding
     quartiles = ordered.quantiles(QUARTILES)
-    is_streamed = sample.extent is not None and not sample.is_whole
-    edges = edges_near_quartiles(ordered, sample.extent) if robust and is_streamed else None
+    edges = None
+    if robust and sample.extent is not None and not sample.is_whole:
+        edges = edges_near_quartiles(ordered, sample.extent)
     del ordered  # as large as the sample
     scaler = (
         with_bounds(scaler, sample.values, prior.scaler if prior else None) if robust else scaler

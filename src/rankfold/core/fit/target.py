@@ -143,4 +143,4 @@ def _for_skewed(z: Matrix, numbers: int) -> Arcsinh:
     columns = np.flatnonzero(np.abs(third) > _SKEWED * cubed_deviation)
     low, high = np.quantile(z[:, columns], [_FOOT, 1 - _FOOT], axis=0).reshape(2, -1)
     foot = np.where(third[columns] > 0, low, high)
-    return Arcsinh(columns, np.full(len(columns), _SLOPE), -_SLOPE * foot)
+    return Arcsinh(columns, np.full(len(columns), _SLOPE), -_SLOPE * np.asarray(foot))

@@ -127,7 +127,7 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
     possible = max(1, min(active, statistics.shape[0]) - 1)
     most, edge = min(most, possible), noise_edge(rows, active)
     count = min(most, max(FIRST_COUNT, int(statistics.depth / NEAR_THE_END) + 1))
-    hint = statistics.guess(weights, min(statistics.depth, count))
+    hint: Array | None = statistics.guess(weights, min(statistics.depth, count))
     while True:
         spectrum = sketch(total, weights, count, seed, hint)
         # Estimated gaps and copied rows carry noise into the held-out rows, which would confirm it.
