@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -178,7 +180,8 @@ def decoded(kind: pa.DataType) -> pa.DataType:
 def end_to_end(columns: Iterable[Any]) -> Any:
     """Every cell as one Series of strings, column after column."""
     text = pa.large_string()  # What pandas keeps its strings in.
-    chunks = [chunk.cast(text) for column in columns for chunk in column.chunks]
+    runs = groupby((chunk for column in columns for chunk in column.chunks), attrgetter("type"))
+    chunks = [each for kind, run in runs for each in pa.chunked_array(run, kind).cast(text).chunks]
     return pd.Series(pa.concat_arrays(chunks or [pa.array([], text)]), dtype="str")
 
 
