@@ -115,6 +115,25 @@ def spoiled_history():
             row(name, *cells)
 
 
+def scattered_rows():
+    """The first rows of a fault, at random places in the history."""
+    history, runs, shares = plant("d00_te"), faults(), (0.03, 0.08, 0.15)
+    places = np.random.default_rng(0).permutation(len(history))
+    for time_order in (False, True):
+        clean = detection(Reducer(time_order=time_order).fit(history), runs).mean()
+        title = f"Found, {'in time order' if time_order else 'defaults'} (clean: {clean:.1%})"
+        header(title, *(f"{share:.0%} scattered" for share in shares))
+        for fault, run in zip(PLANT_FAULTS, runs, strict=True):
+            cells = []
+            for rows in (round(share * len(history)) for share in shares):
+                spoiled = history.copy()
+                spoiled[places[:rows]] = run[PLANT_FAULT_START:][:rows]
+                reducer = Reducer(time_order=time_order).fit(spoiled)
+                false = reducer.diagnose(plant("d00")).alarm.mean()
+                cells.append(f"{detection(reducer, runs).mean():.1%} ({false:.1%} false)")
+            row(f"fault {fault}", *cells)
+
+
 def own_rows():
     """As the command does it, but without Prefect and MLflow."""
     from rankfold.config.settings import Settings
@@ -144,6 +163,7 @@ def own_rows():
         for period in fit.periods:
             first, last = sorted((period.first_row, period.last_row))
             aside[first : last + 1] = True
+        aside[fit.calibration.strays] = True
         shares = aside.mean(), found.alarm[~aside].mean(), found.bad.astype(bool).mean()
         cells = (f"{share:.1%}" for share in shares)
         row(file.name, "yes" if monitor.dynamics else "no", len(fit.periods), *cells, drift.verdict)
@@ -238,7 +258,8 @@ def blame():
 
 
 def main(arguments: Sequence[str]) -> None:
-    real = [tennessee_eastman, short_history, skab, spoiled_history, own_rows, frozen_sensors]
+    real = [tennessee_eastman, short_history, skab, spoiled_history, scattered_rows]
+    real += [own_rows, frozen_sensors]
     simulated = [clean_history, false_alarms, blame, time_order_cost]
     warnings.filterwarnings("ignore", category=UserWarning)  # of tables without shared structure
     for part in real * DATA.is_dir() + simulated:

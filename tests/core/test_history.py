@@ -67,12 +67,58 @@ def test_a_mode_that_recurs_is_normal():
     assert reducer.diagnose(source(1000) + mode).alarm.mean() < 0.1
 
 
-def test_unusual_rows_that_are_no_period_are_learned_from():
+def test_unusual_rows_that_are_no_period_count_for_the_features():
     source = Source()
     table = source(1000)
     table[-80:, :3] += 8  # a small class, at the end of a sorted table
     assert not Reducer().fit(table).periods_
     assert not Reducer().fit(source.rng.permutation(table)).periods_
+
+
+def strays_of(table, **options):
+    inputs = InputSchema(tuple(f"x{at}" for at in range(table.shape[1])))
+    return training.fit(in_chunks(table, 1000), inputs, FitOptions(**options)).calibration.strays
+
+
+@pytest.mark.parametrize("time_order", [False, True])
+@pytest.mark.parametrize("rows", [30, 150])
+def test_scattered_rows_of_a_fault_are_named_and_cost_no_detection(rows, time_order):
+    source = Source()
+    history, fault = source(1000), 4 * source.rng.normal(size=20)
+    places = np.sort(source.rng.choice(1000, rows, replace=False))
+    history[places] += fault
+    named = strays_of(history)
+    assert set(places) <= set(named)
+    assert len(named) <= rows + 2  # the gap may begin just before the last normal row
+    assert not len(strays_of(history, keep_upsets=True))
+    reducer = pickle.loads(pickle.dumps(Reducer(time_order=time_order).fit(history)))
+    assert reducer.diagnose(source(500) + fault).alarm.mean() > 0.99
+    assert reducer.diagnose(source(2000)).alarm.mean() < 0.03
+    assert not reducer.drift(history).drifted
+    assert_allclose(reducer.components_, Reducer(keep_upsets=True).fit(history).components_)
+
+
+def test_the_rows_of_one_unusual_machine_are_no_strays():
+    source = Source()
+    table, machines = source(1000), np.arange(1000) % 10
+    table[machines == 3] += 4 * source.rng.normal(size=20)
+    assert Reducer().fit(table, groups=machines).diagnose(table).alarm.mean() < 0.03
+
+
+def test_a_few_rows_of_a_wider_spread_set_no_limit():
+    table = Source()(2000)
+    clean, mean = Reducer().fit(table).limits_, table.mean(axis=0)
+    table[::50] = mean + 4 * (table[::50] - mean)
+    assert Reducer().fit(table).limits_.distance == pytest.approx(clean.distance, rel=0.15)
+
+
+@pytest.mark.parametrize("kind", DRAWS)
+def test_neither_a_long_tail_nor_a_large_class_makes_strays(kind):
+    source = Source(kind=kind)
+    table = source(1000)
+    assert not len(strays_of(table))
+    table[source.rng.random(1000) < 0.22] += 4 * source.rng.normal(size=20)
+    assert not len(strays_of(table))
 
 
 def test_rows_left_out_as_gross_errors_set_no_limit():

@@ -1,9 +1,10 @@
 """Run sampled rows through models that never saw them, to learn what normal new rows look like."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rankfold.core.fit import train
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.fit.outliers import clean
 from rankfold.core.fit.splits import Split
@@ -24,7 +25,10 @@ from rankfold.core.monitoring.limits import (
     textbook_limits,
 )
 from rankfold.core.monitoring.normal_models import NormalModels, rare_level_noise
-from rankfold.core.monitoring.time_order.learning import keep_dynamics, learn_dynamics
+from rankfold.core.monitoring.strays import find_strays, only
+from rankfold.core.monitoring.time_order.batches import follow
+from rankfold.core.monitoring.time_order.learning import Stretches, keep_dynamics, learn_dynamics
+from rankfold.core.monitoring.time_order.timeline import Timeline
 from rankfold.core.stats.eigen import Spectrum
 from rankfold.core.stats.sampling import spread_positions
 
@@ -43,6 +47,8 @@ class Calibration:
     baseline: Baseline
     held_out: HeldOut
     spike: float
+    strays: Array = field(default_factory=NOWHERE.copy)
+    """Row numbers, from 0, of the sampled rows that were too abnormal for alarms to learn from."""
 
 
 @dataclass(frozen=True)
@@ -64,16 +70,28 @@ def calibrate(
     earlier: Earlier | None,
 ) -> tuple[Monitor, Calibration]:
     scaler, rate, k = statistics.scaler, options.false_alarm_rate, len(projection.variances)
-    rows, width = statistics.covariance.rows, statistics.shape[1]
-    folds, correlations, seed = statistics.folds, statistics.correlations, statistics.seed
-    plain = NormalModels.of(folds, correlations, statistics.depth, seed)
-    models = plain.shrunk(folds, correlations).allowing(rare_level_noise(scaler))
-    for_gaps = {fold: each.factor_model() for fold, each in plain.by_fold.items()}
-
     sound = _sound_rows(statistics)
     values = statistics.sample.values
-    values = values if len(sound) == values.shape[0] else values[sound]
-    spike = earlier.calibration.spike if earlier else spike_limit(values, scaler)
+    sound_values = values if len(sound) == values.shape[0] else values[sound]
+    spike = earlier.calibration.spike if earlier else spike_limit(sound_values, scaler)
+
+    # Drift is measured with the features' model, so its baseline keeps every row.
+    whole, plain = statistics, _normal_models(statistics)
+    for_gaps = {fold: each.factor_model() for fold, each in plain.by_fold.items()}
+    strays, stretches = NOWHERE, history.stretches
+    # An update has only the sums of the earlier rows, from which no stray can be taken.
+    # And abnormal rows may be the very thing that a target labels.
+    keeps_all = earlier or options.keep_upsets or statistics.labelled
+    if not keeps_all and (judge := find_strays(whole, sound, spike)):
+        is_stray = judge.strays(sound_values)
+        strays, sound = sound[is_stray], sound[~is_stray]
+        statistics, spike = only(whole, sound), spike_limit(values[sound], scaler)
+        plain, spectrum = _normal_models(statistics), train.principal_components(statistics, k)
+        projection = train.project(statistics, spectrum, k)
+        stretches = stretches and stretches.without(judge.strays(stretches.values))
+
+    rows, width, folds = statistics.covariance.rows, statistics.shape[1], statistics.folds
+    models = plain.shrunk(folds, statistics.correlations).allowing(rare_level_noise(scaler))
     held_out, spikes = _held_out(statistics, sound, models, projection, spike)
     familiar = earlier.monitor.limits.familiar_spike if earlier else familiar_spike(spikes, rate)
     gross = statistics.gross_row_count / statistics.sample.table_rows
@@ -91,8 +109,8 @@ def calibrate(
 
     ratios = limits.ratios(held_out.t2, held_out.q, held_out.distance).values()
     exceeded = np.count_nonzero(np.fmax(*ratios) > 1) / max(len(held_out.t2), 1)
-    alarm_rate = max(rate, exceeded) + held_out.spiked
-    baseline = Baseline.of(statistics, for_gaps, projection, alarm_rate, rate)
+    alarm_rate = max(rate, exceeded) + held_out.spiked + len(strays) / values.shape[0]
+    baseline = Baseline.of(whole, for_gaps, projection, alarm_rate, rate)
     if earlier:
         before = earlier.calibration.baseline.converted(*conversion(earlier.monitor.scaler, scaler))
         baseline = before.mixed(baseline, 1 - earlier.rows / rows)
@@ -102,9 +120,22 @@ def calibrate(
     monitor = Monitor(scaler, normal, projection, limits, setup=setup)
     if earlier and earlier.monitor.dynamics:
         monitor = keep_dynamics(monitor, models.whole, earlier.monitor)
-    elif history.stretches:
-        monitor = learn_dynamics(monitor, history.stretches, options)
-    return monitor, Calibration(baseline, held_out, spike)
+    elif stretches:
+        monitor = learn_dynamics(monitor, stretches, options)
+    if history.stretches and len(strays):
+        # In time order a stray also raises alarms on the rows after it, which is no drift either.
+        alarm_rate = max(alarm_rate, _alarm_share(monitor, history.stretches))
+        baseline = replace(baseline, alarm_rate=alarm_rate)
+    return monitor, Calibration(baseline, held_out, spike, whole.sample.positions[strays])
+
+
+def _alarm_share(monitor: Monitor, stretches: Stretches) -> float:
+    timeline = replace(Timeline.of(len(stretches.starts)), breaks=stretches.starts)
+    return float(follow(monitor, lambda at: stretches.values[at], timeline).diagnosis.alarm.mean())
+
+
+def _normal_models(of: Statistics) -> NormalModels:
+    return NormalModels.of(of.folds, of.correlations, of.depth, of.seed)
 
 
 def _sound_rows(statistics: Statistics) -> Array:

@@ -71,6 +71,11 @@ class Stretches:
         starts = timeline.starts[at] | (np.diff(at, prepend=-2) != 1)
         return cls(dense(read(timeline.order[at])), starts)
 
+    def without(self, rows: Array) -> "Stretches":
+        """The rest close ranks: a break at each of many rows would leave no whole window."""
+        stretch = np.cumsum(self.starts)[~rows]
+        return Stretches(self.values[~rows], np.diff(stretch, prepend=-1) > 0)
+
     @property
     def are_long_enough(self) -> bool:
         return bool(np.count_nonzero(ages(self.starts) >= LAGS) >= LEAST_ROWS - LAGS)
