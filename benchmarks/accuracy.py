@@ -69,8 +69,8 @@ def safeguards():
             "_DERIVED",
             1e-300,
         ),
-        "the noise edge; 90 x 150 of rank 3, 30% gaps": (
-            lambda seed: Process(150, 3, seed=seed)(90, 0.3),
+        "the noise edge; 400 x 30 of rank 3, 40% gaps": (
+            lambda seed: Process(30, 3, seed=seed)(400, 0.4),
             3,
             "noise_edge",
             lambda *_: 1,

@@ -112,6 +112,14 @@ def test_one_column_that_no_other_predicts_is_kept():
     assert selection.represented[-1] > 0.99
 
 
+def test_columns_that_share_little_are_kept_though_the_rest_is_uncorrelated():
+    rng = np.random.default_rng(0)
+    selection = (
+        Reducer().fit(0.5 * rng.normal(size=(3000, 1)) + rng.normal(size=(3000, 7))).selection_
+    )
+    assert (selection.shared, selection.k) == (1, 7)
+
+
 def test_where_more_than_noise_is_left_new_rows_are_reconstructed_closely():
     rng = np.random.default_rng(0)
     mixing = rng.normal(size=(40, 40)) * np.arange(1, 41)[:, None] ** -0.5
@@ -133,6 +141,18 @@ def test_a_total_or_a_rounded_mean_adds_no_component(derive, rows):
     assert (
         Reducer().fit(np.column_stack([table, derive(table, axis=1).round(1)])).n_components_ == 3
     )
+
+
+def test_a_total_that_took_in_gross_errors_adds_no_component():
+    source = Source(20)
+    table = source(20_000) * np.geomspace(1, 1000, 20)
+    table[source.rng.random(table.shape) < 0.002] = 9999
+    assert Reducer("shared").fit(np.column_stack([table, table.sum(axis=1)])).n_components_ == 3
+
+
+def test_copies_in_a_wide_table_add_no_component():
+    table = Source(100)(80)
+    assert Reducer("shared").fit(np.hstack([table, 2 - 3 * table[:, :50]])).n_components_ == 3
 
 
 def test_two_columns_that_rise_together_share_a_component():

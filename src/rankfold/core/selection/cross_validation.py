@@ -42,7 +42,7 @@ def simplest(by_fold: Array) -> int:
     return int(np.argmax(excess.mean(axis=0) <= standard_error(excess) + ROUNDING))
 
 
-def cell_errors(folds: Folds, weights: Array, count: int, seed: int, hint: Array) -> Array:
+def cell_errors(folds: Folds, weights: Array, count: int, seed: int, hint: Array | None) -> Array:
     """(folds, k = 0 ... count). `weights` must bring each column's noise to unit variance."""
     errors = []
     for split in folds.splits():

@@ -24,6 +24,8 @@ CLOSE = 0.05
 """The share of a held-out row's variance that may be lost, as in the customary 95% rule."""
 _KEPT = 0.8
 """A column that no other predicts keeps at least this share of its variance."""
+_MOSTLY = 0.5
+"""Columns that share less than this are mostly their own, and that is no noise to drop."""
 _MOST_IF_HUGE = 100
 """For a table too large to decompose whole: the customary size of a latent semantic space."""
 _SHOWN_SHARES = (0.8, 0.9, 0.95, 0.99)
@@ -199,7 +201,7 @@ def _stops_at_shared_rank(statistics: Statistics, shared: SharedRank) -> bool:
     if not (shared.k and shared.leaves_noise) or len(statistics.scaler.levels):
         return False
     # In a huge table no affordable k would keep the columns that stand alone.
-    return not shared.uncorrelated.any() or _is_huge(statistics)
+    return _is_huge(statistics) or (shared.share >= _MOSTLY and not shared.uncorrelated.any())
 
 
 def _is_huge(statistics: Statistics) -> bool:

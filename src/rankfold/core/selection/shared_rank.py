@@ -9,9 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rankfold.core.fit.outliers import clean
 from rankfold.core.fit.scaling import NO_EMBEDDING
 from rankfold.core.fit.summarize import Statistics
-from rankfold.core.model.cells import Array
+from rankfold.core.model.cells import Array, count_by_row
+from rankfold.core.model.projection import ROUNDING
 from rankfold.core.selection.cross_validation import Curve, cell_errors, simplest
 from rankfold.core.stats.autocorrelation import autocorrelation_of, series_of
 from rankfold.core.stats.covariance import Covariance, Moments, RowCovariance
@@ -28,6 +30,8 @@ from rankfold.core.stats.factor_analysis import (
 
 _INVERTED_COLUMNS, _ROWS_PER_COLUMN = 1024, 3
 """Within these, each column is regressed on all others. Beyond, that is slow or overfits."""
+_INTACT_ROWS_PER_COLUMN = 20
+"""With these, chance takes no more than a twentieth off any column's noise."""
 _DERIVED = 0.25
 """If the others predict all but this share of a column's noise, it was computed from them.
 
@@ -59,6 +63,8 @@ class SharedRank:
     is_complete: bool
     """False if the search stopped at its bound, so that there may be more."""
     curve: Curve
+    share: float
+    """Of the columns' variance, on average, that the k components hold."""
     leaves_noise: bool
     """What k components leave of the columns is as uncorrelated as chance would make it."""
     uncorrelated: Array
@@ -87,30 +93,71 @@ def _noise_weights(statistics: Statistics, weights: Array) -> list[Array]:
     if not isinstance(total, Moments) or len(active) > min(
         _INVERTED_COLUMNS, rows / _ROWS_PER_COLUMN
     ):
-        return [(weights > 0) / statistics.factor_model.cell_noise]
+        with_copies = (weights > 0) / statistics.factor_model.cell_noise
+        once = _originals(total, weights)
+        return [with_copies] if once[active].all() else [with_copies * once, with_copies]
     every = correlation_weights(total)
     depth = clear_count(statistics.correlations, every, rows)
     rough = factors_of(total, every, statistics.correlations, depth).noise
-    whitened = total.matrix(1 / rough)[np.ix_(active, active)]
-    precision = np.linalg.inv(whitened + _RIDGE * np.eye(len(active)))
-    floor = LEAST_NOISE / (weights * rough)[active] ** 2
 
-    def found(kept: Array) -> Array:
-        noise = rows / (rows - kept.sum()) / precision.diagonal()[kept] + floor[kept]
+    def precision_of(moments: Moments, columns: Array) -> Array:
+        whitened = moments.matrix(1 / rough)[np.ix_(columns, columns)]
+        return np.linalg.inv(whitened + _RIDGE * np.eye(len(columns)))
+
+    def by_noise(columns: Array, precision: Array) -> Array:
+        noise = rough[columns] ** 2 * rows / (rows - len(columns)) / precision.diagonal()
         result = np.zeros(len(weights))
-        result[active[kept]] = 1 / (rough[active[kept]] * np.sqrt(noise))
+        result[columns] = 1 / np.sqrt(noise + LEAST_NOISE / weights[columns] ** 2)
         return result
 
-    kept = np.ones(len(active), dtype=bool)
-    with_derived = found(kept)
-    for _ in range(len(active) - depth):
+    precision = among = precision_of(total, active)
+    judged = active
+    if intact := _intact_rows(statistics):
+        # A rare flag may stand still in those rows, which would make it look derived.
+        judged = active[~statistics.flat[active]]
+        among = precision_of(intact, judged)
+    kept = np.setdiff1d(active, judged[~_underived(among, depth)])
+    with_derived = by_noise(active, precision)
+    if len(kept) == len(active):
+        return [with_derived]
+    return [by_noise(kept, precision_of(total, kept)), with_derived]
+
+
+def _originals(total: Covariance, weights: Array) -> Array:
+    """False for a column that is another in other units: those correlate alike with everything."""
+    probe = np.random.default_rng(0).standard_normal((len(weights), 2)) * weights[:, None]
+    keys = np.abs(total.times(probe)) * weights[:, None]
+    order = np.argsort(keys[:, 0], kind="stable")
+    steps = np.abs(np.diff(keys[order], axis=0, prepend=-np.inf)).max(axis=1)
+    is_original = np.empty(len(weights), dtype=bool)
+    is_original[order] = steps > np.sqrt(ROUNDING) * keys.mean()
+    return is_original
+
+
+def _intact_rows(statistics: Statistics) -> Moments | None:
+    """Where there are gross errors, some rows that have none: only in those does a total add up."""
+    if not statistics.gross.any():
+        return None
+    values, width = statistics.sample.values, statistics.shape[1]
+    step = max(values.shape[0] // (_INTACT_ROWS_PER_COLUMN * width), 1)
+    cleaned = clean(values[::step], statistics.scaler)
+    z = cleaned.z[np.flatnonzero(count_by_row(cleaned.z, cleaned.gaps) == 0)]
+    return Moments.of(z) if z.shape[0] >= _ROWS_PER_COLUMN * width else None
+
+
+def _underived(precision: Array, least: int) -> Array:
+    """Which columns stay, once those that the others predict almost exactly are taken out."""
+    kept = np.ones(len(precision), dtype=bool)
+    for _ in range(len(kept) - least):
         nearest = (precision.diagonal() * kept).argmax()
         if precision[nearest, nearest] < 1 / _DERIVED:
             break
         column = _total_among(precision[nearest] * kept)
-        precision -= np.outer(precision[column], precision[column] / precision[column, column])
+        precision = precision - np.outer(
+            precision[column], precision[column] / precision[column, column]
+        )
         kept[column] = False
-    return [with_derived] if kept.all() else [found(kept), with_derived]
+    return kept
 
 
 def _total_among(relation: Array) -> int:
@@ -125,7 +172,7 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
     total, rows, seed = statistics.folds.rough, statistics.paired_rows, statistics.seed
     active = int(np.count_nonzero(weights))
     possible = max(1, min(active, statistics.shape[0]) - 1)
-    most, edge = min(most, possible), noise_edge(rows, active)
+    most, edge = min(most, possible), noise_edge(rows / statistics.observed.mean(), active)
     count = min(most, max(FIRST_COUNT, int(statistics.depth / NEAR_THE_END) + 1))
     hint: Array | None = statistics.guess(weights, min(statistics.depth, count))
     while True:
@@ -137,7 +184,11 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
         count, hint = min(2 * count, most), None
 
     shown = min(above + _SHOWN_BEYOND, most)
-    errors = cell_errors(statistics.folds, weights, shown, seed, spectrum.vectors[:, :above])
+    # Slow noise passes the edge too, and as a hint it would carry the held-out rows into the folds.
+    inflation = statistics.effective.inflation(np.mean(statistics.effective.autocorrelation**2))
+    is_clear = (spectrum.values[:above] > noise_edge(rows / inflation, active)).all()
+    hint = spectrum.vectors[:, :above] if is_clear else None
+    errors = cell_errors(statistics.folds, weights, shown, seed, hint)
     k = simplest(errors[:, : above + 1])
     slowness = _autocorrelation_of_noise(statistics, weights, spectrum.vectors[:, :k])
     if k and slowness > _WANDERING and not _steps_correlate(statistics, weights):
@@ -152,6 +203,7 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
         k=k,
         is_complete=k <= NEAR_THE_END * most or most == possible,
         curve=Curve.of("cells", errors),
+        share=float(common[weights > 0].sum() / max(active, 1)),
         leaves_noise=_leaves_noise(total, weights, shared.vectors, independent_rows, seed),
         uncorrelated=(weights > 0)
         & (common < _UNCORRELATED)

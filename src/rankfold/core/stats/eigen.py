@@ -107,9 +107,7 @@ def sketch(
     that noise. `hint` holds the clear ones of similar rows. It must hold no others, or noise fitted
     to held-out rows would survive in a fold's model.
     """
-    # A search from a hint takes under half the steps, and so pays at half the size.
-    size = min(len(weights), covariance.rows) * (1 if hint is None else 2)
-    if size <= max(SMALL, _FEW_VECTORS * count):
+    if min(len(weights), covariance.rows) <= max(SMALL, _FEW_VECTORS * count):
         return decompose(covariance, weights, count, seed)
     steps = ROUGH_STEPS if hint is None else _HINTED_STEPS
     return _randomized(covariance, weights, count, seed, steps, hint, count)
