@@ -92,6 +92,7 @@ def test_scattered_rows_of_a_fault_are_named_and_cost_no_detection(rows, time_or
     assert len(named) <= rows + 2  # the gap may begin just before the last normal row
     assert not len(strays_of(history, keep_upsets=True))
     reducer = pickle.loads(pickle.dumps(Reducer(time_order=time_order).fit(history)))
+    assert reducer.stray_rows_.tolist() == named.tolist()
     assert reducer.diagnose(source(500) + fault).alarm.mean() > 0.99
     assert reducer.diagnose(source(2000)).alarm.mean() < 0.03
     assert not reducer.drift(history).drifted

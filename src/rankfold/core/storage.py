@@ -96,7 +96,7 @@ SELECTION = Record(
     barely_represented="barely_represented",
     target=("target", TARGET_SCORES),
 )
-CALIBRATION = Record(dict, held_out=("held_out", HELD_OUT), spike="spike")
+CALIBRATION = Record(dict, held_out=("held_out", HELD_OUT), spike="spike", strays="strays")
 SUFFICIENT = Record(
     dict,
     flat="flat",

@@ -93,6 +93,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     left_out_ : dict, from a column's name to the reason
     tamed_ : array (columns,), counts of cells so far out that they were treated as gaps
     gross_rows_ : positions of rows that were left out as gross errors
+    stray_rows_ : positions of scattered abnormal rows that alarms did not learn from
     periods_ : the upsets that were set aside
 
     Examples
@@ -303,7 +304,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, fit: Fit) -> Self:
         model, scaler = fit.model, fit.model.scaler
-        self._fit, self.periods_ = fit, fit.periods
+        self._fit, self.periods_, self.stray_rows_ = fit, fit.periods, fit.calibration.strays
         self.n_components_ = model.n_components
         self.components_ = model.components
         self.explained_variance_ = model.explained_variance

@@ -159,6 +159,13 @@ def _training_news(facts: TrainingFacts) -> Iterator[str]:
             f"Did not learn from {counted(rows, 'abnormal row')}{among}: "
             f"{words.when(longest, dataset)} ({words.why_set_aside(longest)})."
         )
+    if count := len(strays := fit.calibration.strays):
+        first = ", ".join(map(str, dataset.row_numbers(strays[:_NAMED])))
+        first += ", ..." if count > _NAMED else ""
+        yield (
+            f"Alarms did not learn from {counted(count, 'scattered abnormal row')} ({first}), so "
+            "rows like them will raise alarms. If they are normal, train with --keep-upsets."
+        )
 
 
 def _training_lines(facts: TrainingFacts) -> Iterator[str]:
