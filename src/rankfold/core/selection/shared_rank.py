@@ -185,7 +185,8 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
 
     shown = min(above + _SHOWN_BEYOND, most)
     # Slow noise passes the edge too, and as a hint it would carry the held-out rows into the folds.
-    inflation = statistics.effective.inflation(np.mean(statistics.effective.autocorrelation**2))
+    effective = statistics.effective
+    inflation = float(effective.inflation(np.mean(effective.autocorrelation**2)))
     is_clear = (spectrum.values[:above] > noise_edge(rows / inflation, active)).all()
     hint = spectrum.vectors[:, :above] if is_clear else None
     errors = cell_errors(statistics.folds, weights, shown, seed, hint)
