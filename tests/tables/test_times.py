@@ -45,7 +45,7 @@ def plan(tmp_path, columns, **settings):
 @pytest.mark.parametrize("step", [1, -1])
 def test_times_are_found_and_read(tmp_path, formats, step):
     found = plan(tmp_path, {name: TIMES[::step].strftime(form) for name, form in formats.items()})
-    assert pd.DatetimeIndex(found.timeline.times[found.timeline.order]).equals(TIMES)
+    assert list(pd.DatetimeIndex(found.timeline.times[found.timeline.order])) == list(TIMES)
     assert found.setup.interval == 3600
 
 

@@ -131,8 +131,9 @@ def _in_guessed_formats(texts: Any, day_first: bool) -> Any:
 
 def _parsed(texts: Any, form: str) -> Any:
     try:
-        return pd.DatetimeIndex(pd.to_datetime(texts, format=form, errors="coerce"))
-    except ValueError:  # Offsets differ, as they do in summer and winter.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return pd.DatetimeIndex(pd.to_datetime(texts, format=form, errors="coerce"))
+    except ValueError:  # Offsets differ, as in summer and winter. pandas 2 also warns of it.
         return pd.DatetimeIndex(pd.to_datetime(texts, format=form, errors="coerce", utc=True))
 
 
