@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 
 from rankfold import Reducer
+from rankfold.core.model.inputs import InputSchema
 from simulated import Source
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -57,3 +58,13 @@ def test_a_table_of_categories_alone(table):
     only.iloc[7] = None
     features = Reducer().fit(only).transform(only)
     assert np.isnan(features).any(axis=1).nonzero()[0].tolist() == [7]
+
+
+@pytest.mark.parametrize("dtype", [object, "string"])
+def test_text_is_judged_by_its_cells_and_not_by_its_distinct_labels(table, dtype):
+    rare_words = np.resize(["5"] * 97 + ["err", "off", "bad"], len(table))
+    with pytest.raises(ValueError, match=r"'flow' holds 'err'.*expected a number"):
+        Reducer().fit(table.assign(flow=pd.Series(rare_words, dtype=dtype)))
+    rare_numbers = np.resize(["on"] * 50 + ["off"] * 47 + ["1", "2", "3"], len(table))
+    table = table.assign(state=pd.Series(rare_numbers, dtype=dtype))
+    assert {"on", "off"} <= set(InputSchema.infer(table).levels["state"])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import bdtrc
 
-from rankfold.core.model.cells import Array
+from rankfold.core.model.cells import CACHE_CELLS, Array, row_blocks
 from rankfold.core.model.contributions import CAUSES
 from rankfold.core.monitoring.time_order.timeline import spans
 from rankfold.core.monitoring.time_order.wander import Wander
@@ -68,7 +68,12 @@ def change_with_time(z: Array) -> Array:
 
     Where this is below 1 in every column, the table holds no period of any kind.
     """
-    clipped, found = np.nan_to_num(z.clip(-CLIP, CLIP)), []
+    return np.concatenate([_change(z[:, columns]) for columns in row_blocks(z.T, CACHE_CELLS)])
+
+
+def _change(z: Array) -> Array:
+    clipped, found = z.clip(-CLIP, CLIP), []
+    clipped[np.isnan(clipped)] = 0
     for series in (clipped, np.abs(clipped)):
         series -= series.mean(axis=0)
         pairs = series[1:] * series[:-1]

@@ -13,6 +13,7 @@ from . import lists, names, numerals, series
 from .categories import MOST_LABELS, OTHER, LabelCounts, encode
 from .numerals import Notation, NumberReader
 from .roles import Reason, reason_by_type
+from .traits import Storage
 
 DEAD_IN_TIME_ORDER = 0.1
 """The share of its sensors that a model of a running plant does without. One is always down."""
@@ -309,8 +310,16 @@ def width_mismatch(table: str, found: int, trained: int) -> str:
 def _reasons_of(columns: Mapping[str, Any], has_floats: bool) -> tuple[dict[str, Reason], Notation]:
     if not columns or not len(next(iter(columns.values()))):
         return {}, Notation()
-    values, reader = series.numbers_of(columns, NumberReader(beside_floats=has_floats))
-    found = {name: reason_by_type(name, each) for name, each in series.described(columns, values)}
+    reader, traits = NumberReader(beside_floats=has_floats), {}
+    # A category, or a column without a number, is known by its few labels.
+    if labels := series.few_labels(columns, MOST_LABELS):
+        for name, each in series.described(labels, series.numbers_of(labels, reader)[0]):
+            if each.storage is Storage.CATEGORY or not each.numbers:
+                traits[name] = each
+    if rest := {name: column for name, column in columns.items() if name not in traits}:
+        values, reader = series.numbers_of(rest, reader)
+        traits.update(series.described(rest, values))
+    found = {name: reason_by_type(name, traits[name]) for name in columns}
     reasons = {name: reason for name, reason in found.items() if reason}
     return reasons, reader.found or reader.trained
 

@@ -68,6 +68,18 @@ def _split(column: Any) -> tuple[Any | None, Array]:
     return column.astype("str"), numbers
 
 
+def few_labels(columns: Mapping[str, Any], most: float) -> dict[str, Any]:
+    """The distinct cells of each category or text column with few, padded to one length."""
+    distinct = {
+        name: pd.Series(cells)
+        for name, column in columns.items()
+        if pd.api.types.infer_dtype(column) in ("categorical", "string")
+        and len(cells := column.unique()) <= most
+    }
+    length = max(map(len, distinct.values()), default=0)
+    return {name: cells.reindex(range(length)) for name, cells in distinct.items()}
+
+
 def described(columns: Mapping[str, Any], values: Array) -> Iterator[tuple[str, Traits]]:
     """`values` are the `numbers_of` these columns."""
     for (name, column), numbers in zip(columns.items(), values, strict=True):
