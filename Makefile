@@ -28,7 +28,7 @@ score: .venv/.product ## Score DATA, or the demo batch, into OUTPUT
 up: .venv/.product ## Run the schedules, Prefect's UI and MLflow's UI
 	@exec $(BIN)/rankfold up $(OPTIONS) $(ARGS)
 
-quick: .venv/.dev ## Run the tests that start no server, in under a minute
+quick: .venv/.dev ## Run the tests that start no server, in about a minute
 	$(BIN)/pytest --numprocesses 2 -m "not slow" $(ARGS)
 
 test: .venv/.dev ## Run all the tests
