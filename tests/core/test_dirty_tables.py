@@ -7,6 +7,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_allclose
 
 from rankfold import Reducer
+from rankfold.core.model.factor_model import FactorModel
 from rankfold.errors import DataError
 from simulated import Source, angle, hide
 
@@ -134,16 +135,21 @@ def test_gaps_are_estimated_from_the_rest_of_the_row(rows, columns):
     )
 
 
-@pytest.mark.parametrize(("columns", "share"), [(12, 0.3), (300, 0.2), (1100, 0.001)])
-def test_estimates_equal_the_conditional_mean(columns, share):
-    source = Source(columns)
-    gaussian = Reducer().fit(source(400))._fit.model.factor_model
-    precision = np.eye(columns) - gaussian.factors @ gaussian.factors.T
-    covariance = np.linalg.inv(precision) * np.outer(gaussian.noise, gaussian.noise)
-    rows = source(6, gaps=share)
-    filled = rows.copy()
-    gaussian.fill(filled, np.flatnonzero(np.isnan(rows)))
-    for row, found in zip(rows - gaussian.mean, filled - gaussian.mean, strict=True):
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("count", [3, 300])
+@pytest.mark.parametrize(
+    ("columns", "depth", "share"),
+    [(12, 12, 0.3), (90, 90, 0.7), (60, 12, 0.2), (80, 3, 0.2), (90, 9, 0.07), (90, 3, 0.003)],
+)
+def test_estimates_equal_the_conditional_mean(columns, depth, share, count, order):
+    rng = np.random.default_rng(0)
+    loadings, noise = rng.normal(size=(columns, depth)), rng.uniform(0.05, 2, columns)
+    model = FactorModel.from_loadings(rng.normal(size=columns), loadings, noise)
+    covariance = loadings @ loadings.T + np.diag(noise**2)
+    rows = hide(rng.normal(size=(count, columns)), share, rng)
+    filled = rows.copy(order)
+    model.fill(filled, np.flatnonzero(np.isnan(filled.ravel("K"))))
+    for row, found in zip(rows - model.mean, filled - model.mean, strict=True):
         seen = ~np.isnan(row)
         expected = covariance[:, seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], row[seen])
         assert_allclose(found, expected, atol=1e-7)

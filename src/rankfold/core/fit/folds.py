@@ -25,6 +25,8 @@ _RUN_IN_MEMORIES = 10
 """A run lasts this many times as long as rows remember each other, so its ends hardly count."""
 _GAP_KEY = 1e3 * np.pi
 """Stands for a gap when rows are compared: no z-score is likely to equal it."""
+_GLANCED_COLUMNS = 8
+"""Even at two digits each, so many numbers rarely agree by chance."""
 _PAIRS_TRIED = 200
 """Random pairs of rows, which show how often two cells of a column are equal by chance."""
 _CHANCE_COPIES = 0.01
@@ -57,8 +59,6 @@ class EffectiveSize:
 
     distinct: float
     """The share of rows that is left once copies are counted once."""
-    leaked: float
-    """The share of held-out rows that has a copy in another fold."""
     autocorrelation: Array
     """Per column: the correlation of a row with its neighbour in time, or in its group."""
     group_size: float | None
@@ -93,17 +93,17 @@ def plan_folds(
         size = float(np.square(np.bincount(groups)).sum() / rows)
         return (
             _keep_together(groups, count),
-            EffectiveSize(distinct, 0, autocorrelation, size),
+            EffectiveSize(distinct, autocorrelation, size),
             labels,
         )
     if sample.is_whole and 1 < len(sizes) < rows:
         originals = np.sort(np.unique(copies, return_index=True)[1])[: rows_compared(scaler)]
         series = series_of(sample.values[originals], scaler)
         plan = _keep_together(copies, count, _runs(series, len(sizes) / count))
-        return plan, EffectiveSize(distinct, 0, autocorrelation_of(series), None), copies
+        return plan, EffectiveSize(distinct, autocorrelation_of(series), None), copies
     series = series_of(sample.stretch, scaler)
     plan = FoldPlan(min(count, rows), rows, _runs(series, rows / count))
-    return plan, EffectiveSize(distinct, 1 - distinct, autocorrelation_of(series), None), None
+    return plan, EffectiveSize(distinct, autocorrelation_of(series), None), None
 
 
 def _runs(series: Array, fold_rows: float) -> int:
@@ -134,20 +134,34 @@ def _keep_together(labels: Array, count: int, runs: int = _RUNS_PER_FOLD) -> Fol
     return FoldPlan(by_group.count, len(labels), runs, folds[group])
 
 
+def _differ_at_a_glance(values: Matrix, scaler: Scaler) -> bool:
+    """In most tables a few numbers already tell every row from every other."""
+    if is_sparse(values):
+        return False
+    some = np.arange(scaler.numbers)[:: scaler.numbers // _GLANCED_COLUMNS + 1]
+    with np.errstate(over="ignore"):
+        z = (values[:, scaler.source[some]] - scaler.median[some]) / scaler.unit[some]
+    return len(np.unique(_keys(z))) == len(z)
+
+
+def _keys(z: Matrix) -> Array:
+    """A number for each row, which equal rows share."""
+    mix = np.random.default_rng(0).uniform(1, 2, z.shape[1])
+    if is_sparse(z):
+        z.data = np.fmin(z.data, _GAP_KEY)
+        return np.asarray(z @ mix)
+    # Not a matrix product, whose rounding depends on where the row stands.
+    return np.asarray((np.fmin(z, _GAP_KEY, order="C") * mix).sum(axis=1))
+
+
 def _copies(values: Matrix, scaler: Scaler) -> Array:
     """A label for each row, shared by rows that are copies of each other."""
     rng = np.random.default_rng(0)
     rows = values.shape[0]
-    mix = rng.uniform(1, 2, len(scaler.median))
-    keys = np.empty(rows)
-    for block in row_blocks(values, CACHE_CELLS):
-        z = scaler.z_scores(values[block])
-        if is_sparse(z):
-            z.data = np.fmin(z.data, _GAP_KEY)
-            keys[block] = z @ mix
-        else:  # not a matrix product, whose rounding depends on where the row stands
-            keys[block] = (np.fmin(z, _GAP_KEY, order="C") * mix).sum(axis=1)
-    labels: Array = np.unique(keys, return_inverse=True)[1]
+    if _differ_at_a_glance(values, scaler):
+        return np.arange(rows)
+    keys = [_keys(scaler.z_scores(values[block])) for block in row_blocks(values, CACHE_CELLS)]
+    labels: Array = np.unique(np.concatenate(keys), return_inverse=True)[1]
     if labels.max() + 1 < rows:
         # With few distinct values in every column, equal rows come by chance and are no copies.
         one, other = (dense(values[rng.integers(rows, size=_PAIRS_TRIED)]) for _ in range(2))

@@ -15,7 +15,7 @@ from rankfold.core.stats.covariance import (
     column_squares,
     pool,
 )
-from rankfold.core.stats.eigen import ROUGH_STEPS, iterate
+from rankfold.core.stats.eigen import ROUGH_STEPS, SMALL, iterate
 from rankfold.core.stats.factor_analysis import (
     FIRST_COUNT,
     Factors,
@@ -35,8 +35,16 @@ _ROWS_PER_PREDICTOR = 20
 """With fewer observed rows, a regression for first estimates would fit their noise."""
 _RIDGE = 1e-3
 """Only keeps that regression solvable."""
-_PROBE_ROWS = 4_000
-"""This many simulated rows give each error variance to a few percent."""
+_PROBE_ROWS = (250, 4_000)
+"""The least and the most simulated rows. The most give each error variance to a few percent."""
+_SPARE_ACCURACY = 30
+"""What chance adds to a covariance through the estimates is this much less than its own variance."""
+_LEAST_ROWS = 2_000
+"""Rounds on fewer rows would hardly be quicker."""
+_CONTRACTION = 3.0
+"""A round leaves at most this many times the largest share of gaps of the change before it."""
+_MATRIX_ROUNDS = 1024
+"""Up to this width, a round is quickest with the covariance formed."""
 
 
 @dataclass(frozen=True)
@@ -52,15 +60,20 @@ class Imputer:
     hint: Array | None = None
     """The components behind the factor model, which spare the next search for them."""
 
+    @property
+    def total_error(self) -> float:
+        """Per row: the squared errors of its estimates."""
+        return float(self.unseen.trace() if self.unseen.ndim == 2 else self.unseen.sum())
+
     def fill(self, rows: Cleaned) -> None:
         self.factor_model.fill(rows.z, rows.gaps)
         rows.scaler.clip(rows.z, rows.gaps)
 
     def covariance(self, z: Matrix) -> Covariance:
-        """Of rows that have been filled."""
+        """Of rows that have been filled, to six digits."""
         if self.unseen.ndim == 1:
             return RowCovariance(z, self.unseen)
-        return self.restored(Moments.of(z))
+        return self.restored(Moments.of(z, single=z.shape[1] > SMALL))
 
     def restored(self, moments: Moments) -> Moments:
         if not self.unseen.any():
@@ -68,37 +81,63 @@ class Imputer:
         return Moments(moments.rows, moments.sums, moments.products + moments.rows * self.unseen)
 
 
-def learn_imputer(sample: Cleaned, as_matrix: bool, prior: Prior | None, seed: int) -> Imputer:
+def learn_imputer(
+    sample: Cleaned, table_rows: int, as_matrix: bool, prior: Prior | None, seed: int
+) -> Imputer:
     """Fills the sample's gaps in place."""
-    z, gaps = sample.z, sample.gaps
-    rows, width = z.shape
-    apart = FactorModel(np.zeros(width), np.ones(width), np.zeros((width, 0)))
-    if not len(gaps):
+    rows, width = sample.z.shape
+    if not len(sample.gaps):
         # Gaps that a whole sample missed are too few to matter, and the median does for them.
-        return Imputer(apart, np.zeros((width, width) if as_matrix else width))
+        return Imputer(_apart(width), np.zeros((width, width) if as_matrix else width))
 
-    cells = stored(z)
-    lacking = np.bincount(locate(z, gaps)[1], minlength=width)
-    observed = 1 - lacking.mean() / rows
-    imputer = Imputer(apart, _first_estimates(sample, lacking / rows, as_matrix, seed))
-    probe = _Probe.of(sample, seed)
-    previous, last_error = cells[gaps], np.inf
+    worst = _shares(sample).max()
+    # Both cells of a pair must be gaps for an error in the model to reach their covariance.
+    enough = int(_SPARE_ACCURACY * worst**2 * table_rows)
+    probe = _Probe.of(sample, enough, seed)
+    wanted = max(enough, _LEAST_ROWS, _ROWS_PER_PREDICTOR * width / max(1 - worst, 1 / rows) ** 2)
+    learned = sample.only(spread_positions(rows, int(wanted), seed)) if wanted < rows else sample
+    in_matrix = as_matrix and width <= _MATRIX_ROUNDS
+    imputer, factors = _rounds(learned, probe, in_matrix, prior, min(_CONTRACTION * worst, 1), seed)
+    if as_matrix and not in_matrix:
+        imputer = replace(imputer, unseen=probe.imputer(factors, as_matrix).unseen)
+    if learned is not sample:
+        imputer.fill(sample)
+    return imputer
+
+
+def _rounds(
+    sample: Cleaned, probe: "_Probe", as_matrix: bool, prior: Prior | None, rate: float, seed: int
+) -> tuple[Imputer, Factors]:
+    """`rate` is the most of a round's change that the next can bring."""
+    z, gaps, cells, shares = sample.z, sample.gaps, stored(sample.z), _shares(sample)
+    imputer = Imputer(_apart(len(shares)), _first_estimates(sample, shares, as_matrix, seed))
+    previous, last_error = cells[gaps], imputer.total_error * z.shape[0]
     for rounds in range(_MOST_ROUNDS):
         covariance = pool(prior, imputer.covariance(z))
-        spectrum, depth = correlation_spectrum(covariance, observed, seed, imputer.hint)
+        spectrum, depth = correlation_spectrum(covariance, 1 - shares.mean(), seed, imputer.hint)
         factors = factors_of(covariance, correlation_weights(covariance), spectrum, depth)
         imputer = replace(probe.imputer(factors, as_matrix), hint=spectrum.vectors[:, :depth])
         before = cells[gaps]
         imputer.fill(sample)
-        estimates = cells[gaps]
-        error = rows * (imputer.unseen.trace() if as_matrix else imputer.unseen.sum())
-        moved = np.square(estimates - before).sum()
-        if max(moved, last_error - error) <= _SETTLED * error or rounds == _MOST_ROUNDS - 1:
+        estimates, error = cells[gaps], imputer.total_error * z.shape[0]
+        change = max(np.square(estimates - before).sum(), last_error - error)
+        if rate * change <= _SETTLED * error or rounds == _MOST_ROUNDS - 1:
             break
         # Momentum, because plain rounds crawl in a column that is mostly gaps.
         cells[gaps] = estimates + (estimates - previous) * rounds / (rounds + 3)
         previous, last_error = estimates, error
-    return imputer
+    return imputer, factors
+
+
+def _apart(width: int) -> FactorModel:
+    return FactorModel(np.zeros(width), np.ones(width), np.zeros((width, 0)))
+
+
+def _shares(sample: Cleaned) -> Array:
+    """Of gaps, in each column."""
+    rows, width = sample.z.shape
+    result: Array = np.bincount(locate(sample.z, sample.gaps)[1], minlength=width) / rows
+    return result
 
 
 def _first_estimates(sample: Cleaned, shares: Array, as_matrix: bool, seed: int) -> Array:
@@ -162,29 +201,37 @@ class _Probe:
     seed: int
 
     @classmethod
-    def of(cls, sample: Cleaned, seed: int) -> "_Probe":
+    def of(cls, sample: Cleaned, enough: int, seed: int) -> "_Probe":
         rows, width = sample.z.shape
         at_row, at_column = locate(sample.z, sample.gaps)
-        gapped = np.unique(at_row)
-        size = int(np.clip(BATCH_CELLS // width, 1, _PROBE_ROWS))
+        gapped = np.flatnonzero(np.bincount(at_row))
+        size = min(int(np.clip(enough, *_PROBE_ROWS)), max(BATCH_CELLS // width, 1))
         chosen = gapped[spread_positions(len(gapped), min(size, len(gapped)), seed)]
-        pattern = np.zeros((len(chosen), width), dtype=bool)
-        among = np.isin(at_row, chosen)
-        pattern[np.searchsorted(chosen, at_row[among]), at_column[among]] = True
+        place = np.full(rows, len(chosen))  # the other rows all go to one that is dropped
+        place[chosen] = np.arange(len(chosen))
+        pattern = np.zeros((len(chosen) + 1, width), dtype=bool)
+        pattern[place[at_row], at_column] = True
         # A few patterns are tried several times each, to average out the simulation.
-        pattern = np.tile(pattern, (max(1, size // 4 // len(chosen)), 1))
-        noise = np.random.default_rng(seed).standard_normal(pattern.shape)
+        pattern = np.tile(pattern[:-1], (size // len(chosen), 1))
+        noise = _signs(pattern.shape, [seed])
         return cls(np.flatnonzero(pattern), noise, len(gapped) / len(pattern) / rows, seed)
 
     def imputer(self, factors: Factors, as_matrix: bool) -> Imputer:
         factor_model = factors.factor_model()
-        shape = factors.loadings.shape[1], len(self.noise)
-        scores = np.random.default_rng([self.seed, 1]).standard_normal(shape).T
-        truth = scores @ factors.loadings.T + self.noise * factors.noise + factors.mean
-        errors = truth.copy()
-        factor_model.fill(errors, self.gaps)
-        errors -= truth
+        scores = _signs((factors.loadings.shape[1], len(self.noise)), [self.seed, 1]).T
+        rows = scores @ factors.loadings.T
+        rows += self.noise * factors.noise
+        rows += factors.mean
+        truth, errors = rows.take(self.gaps), np.zeros(rows.shape)
+        factor_model.fill(rows, self.gaps)
+        errors.put(self.gaps, (rows.take(self.gaps) - truth) * np.sqrt(self.weight))
         unseen = errors.T @ errors if as_matrix else column_squares(errors)
         # Both cells of a pair must be gaps. The model itself came from a sample, and errs as much.
         error = 2 * (len(self.gaps) / self.noise.size * self.weight) ** 2 * len(self.noise)
-        return Imputer(factor_model, unseen * self.weight, error)
+        return Imputer(factor_model, unseen, error)
+
+
+def _signs(shape: tuple[int, ...], seed: list[int]) -> Array:
+    """Only second moments count, and random signs are drawn far sooner than normal numbers."""
+    result: Array = np.random.default_rng(seed).integers(2, size=shape, dtype=bool) * 2.0 - 1
+    return result

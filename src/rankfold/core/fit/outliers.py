@@ -1,11 +1,13 @@
 """Tell gross errors from a long tail, and keep them from steering a fit."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, locate, row_blocks, stored
+from rankfold.core.model.cells import Array, Matrix, locate, stored
 from rankfold.core.model.scaler import NO_CLIP, Scaler
+from rankfold.core.stats.quantiles import SortedColumns
 from rankfold.errors import DataError
 
 GROSS = 4.0
@@ -14,6 +16,8 @@ _GROSS_ROW_SHARE = 0.2
 """A row with gross errors in this share of its columns is no sample of the same process."""
 _USUAL_HEAVINESS, _USUAL_CELLS = 0.25, 4
 """Before its cells are seen a tail counts as a little heavier than normal (0.2), by this many."""
+_IN_TAIL = 1 + 1e-9
+"""Cells that tie with a tail's start are not in it, however they are rounded."""
 _BREAK = 5.0
 """A tail's scaled spacings are exponential, so one in 150 is this many times their mean."""
 _LEAST_BREAK = 1.4
@@ -38,8 +42,13 @@ class Cleaned:
     """Per column: a count of cells, as is `missing`."""
     missing: Array
 
+    def only(self, rows: Array) -> "Cleaned":
+        """With a copy of these rows of `z`, and their gaps. The rest still speaks of all rows."""
+        z, gaps = _with_gaps(self.z, self.gaps, rows)
+        return replace(self, z=z, gaps=gaps)
 
-def with_bounds(scaler: Scaler, values: Matrix, earlier: Scaler | None = None) -> Scaler:
+
+def with_bounds(scaler: Scaler, ordered: SortedColumns, earlier: Scaler | None = None) -> Scaler:
     """The scaler, with bounds where each column's tails end in these rows, or did earlier.
 
     On a log scale, the step from a tail's i-th cell from the end to the next, times i, is about
@@ -47,9 +56,8 @@ def with_bounds(scaler: Scaler, values: Matrix, earlier: Scaler | None = None) -
     estimator). Going outwards, the first step far longer than that is the gap before the errors.
     """
     tails = np.stack([scaler.tail_low, scaler.tail_high])
-    sides, sizes = _tail_cells(scaler, values)
-    order = np.lexsort((sizes, sides))
-    sides, logs = sides[order], np.log(sizes[order])
+    sides, sizes = _tail_cells(scaler, ordered)
+    logs = np.log(sizes)
     counts = np.bincount(sides, minlength=tails.size)
     first = (np.cumsum(counts) - counts)[sides]
     inner = np.arange(len(logs)) - first
@@ -75,25 +83,41 @@ def with_bounds(scaler: Scaler, values: Matrix, earlier: Scaler | None = None) -
     return replace(scaler, clip_low=low, clip_high=high)
 
 
-def _tail_cells(scaler: Scaler, values: Matrix) -> tuple[Array, Array]:
-    """Each tail cell's side (its column, plus the width if it is high), and its size in tails."""
-    width, found = len(scaler.source), []
-    nearest = min(scaler.tail_high.min(), -scaler.tail_low.max())
-    for block in row_blocks(values, CACHE_CELLS):
-        z = scaler.z_scores(values[block])
-        far = scaler.beyond(z, nearest)
-        columns, cells = locate(z, far)[1], stored(z)[far]
-        sizes = scaler.in_tails(cells, columns)
-        found.append(((columns + width * (cells > 0))[sizes > 1], sizes[sizes > 1]))
-    sides, sizes = map(np.concatenate, zip(*found, strict=True))
-    # Most tails end so soon that the least bound leaves them room, and need no sorting.
-    is_long = (
-        np.bincount(
-            sides[sizes > GROSS / np.exp(_HEADROOM * _USUAL_HEAVINESS)], minlength=2 * width
-        )
-        > 0
-    )
-    return sides[is_long[sides]], sizes[is_long[sides]]
+def _tail_cells(scaler: Scaler, ordered: SortedColumns) -> tuple[Array, Array]:
+    """Each tail cell's side (its column, plus the width if it is high), and its size in tails.
+
+    They are in order of side, and then outwards.
+    """
+    width = len(scaler.source)
+    median = np.tile(scaler.median, 2)
+    tails = np.append(scaler.tail_low, scaler.tail_high) * np.tile(scaler.unit, 2)
+    by_side = ordered.only(np.tile(scaler.source, 2))
+
+    def sizes_at(sides: Array, from_end: Array | int) -> Array:
+        columns = by_side.only(sides)
+        ranks = np.where(sides < width, from_end, columns.observed - 1 - from_end)
+        with np.errstate(over="ignore"):
+            return np.minimum((columns.ranked(ranks) - median[sides]) / tails[sides], NO_CLIP)
+
+    sides = np.flatnonzero(np.tile(np.arange(width) < scaler.numbers, 2) & (by_side.observed > 0))
+    # Most tails end so soon that the least bound leaves them room.
+    sides = sides[sizes_at(sides, 0) > GROSS / np.exp(_HEADROOM * _USUAL_HEAVINESS)]
+    columns = by_side.only(sides)
+    below = columns.count_below((median + tails)[sides, None])[:, 0]
+    counts = np.where(sides < width, below, columns.observed - below).astype(np.intp)
+    from_end = np.repeat(np.cumsum(counts), counts) - 1 - np.arange(counts.sum())
+    sides = np.repeat(sides, counts)
+    sizes = sizes_at(sides, from_end)
+    return sides[sizes > _IN_TAIL], sizes[sizes > _IN_TAIL]
+
+
+def _with_gaps(z: Matrix, gaps: Array, rows: Array) -> tuple[Matrix, Array]:
+    """Some rows of z-scores whose gaps are zero, and where the gaps now are."""
+    stored(z)[gaps] = np.nan
+    some = z[rows]
+    among = np.flatnonzero(np.isnan(stored(some)))
+    stored(z)[gaps] = stored(some)[among] = 0
+    return some, among
 
 
 def clean(values: Matrix, scaler: Scaler) -> Cleaned:
@@ -105,18 +129,21 @@ def clean(values: Matrix, scaler: Scaler) -> Cleaned:
         raise DataError(str(error)) from None
     rows, columns = locate(z, unusual)
     cells = stored(z)[unusual]
-    missing = np.isnan(cells)
-    gross = (cells < scaler.clip_low[columns]) | (cells > scaler.clip_high[columns])
-    lost = missing | gross
-    is_gross = np.bincount(rows[gross], minlength=count) >= max(2, _GROSS_ROW_SHARE * width)
-    kept = ~is_gross & ~scaler.is_empty(values, np.bincount(rows[lost], minlength=count))
-    gaps = unusual[lost]
-    if not kept.all():
-        stored(z)[gaps] = np.nan
-        z = z[np.flatnonzero(kept)]
-        gaps = np.flatnonzero(np.isnan(stored(z)))
+    far = np.flatnonzero(~np.isnan(cells))  # few, where gaps may be many
+    cells, far_columns = cells[far], columns[far]
+    is_gross = (cells < scaler.clip_low[far_columns]) | (cells > scaler.clip_high[far_columns])
+    gross, real = far[is_gross], far[~is_gross]
+    in_rows, in_columns = (
+        partial(np.bincount, minlength=count),
+        partial(np.bincount, minlength=width),
+    )
+    is_gross_row = in_rows(rows[gross]) >= max(2, _GROSS_ROW_SHARE * width)
+    kept = ~is_gross_row & ~scaler.is_empty(values, in_rows(rows) - in_rows(rows[real]))
+    gaps = np.delete(unusual, real) if len(real) else unusual
     stored(z)[gaps] = 0
-    counts = (np.bincount(columns[which], minlength=width) for which in (gross, missing))
+    if not kept.all():
+        z, gaps = _with_gaps(z, gaps, np.flatnonzero(kept))
+    counts = in_columns(columns[gross]), in_columns(columns) - in_columns(far_columns)
     return Cleaned(
-        scaler, values.dtype == np.float32, z, gaps, kept, np.flatnonzero(is_gross), *counts
+        scaler, values.dtype == np.float32, z, gaps, kept, np.flatnonzero(is_gross_row), *counts
     )

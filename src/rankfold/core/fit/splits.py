@@ -17,16 +17,18 @@ from rankfold.core.stats.covariance import (
     pool,
     projected_moments,
 )
+from rankfold.core.stats.eigen import Spectrum, sketch
 
 _LARGEST_VARIANCE = 1e12
 """Of z-scores whose sums of squares are far from overflowing float32."""
 
 
-def moments_by_fold(z: Matrix, folds: Array) -> dict[int, Moments]:
+def moments_by_fold(z: Matrix, folds: Array, single: bool = False) -> dict[int, Moments]:
     present = np.flatnonzero(np.bincount(folds))
     if len(present) == 1:
-        return {int(present[0]): Moments.of(z)}
-    return {int(fold): Moments.of(z[_span(np.flatnonzero(folds == fold))]) for fold in present}
+        return {int(present[0]): Moments.of(z, single)}
+    spans = {int(fold): _span(np.flatnonzero(folds == fold)) for fold in present}
+    return {fold: Moments.of(z[rows], single) for fold, rows in spans.items()}
 
 
 def _span(rows: Array) -> Array | slice:
@@ -39,6 +41,10 @@ class Split:
     fold: int
     training: Covariance
     held_out: Covariance
+
+    def components(self, weights: Array, count: int, seed: int, hint: Array | None) -> Spectrum:
+        """Of the training rows. They are most of all rows, so one step follows a hint of those."""
+        return sketch(self.training, weights, count, seed, hint, hinted_steps=1)
 
 
 @dataclass(frozen=True)

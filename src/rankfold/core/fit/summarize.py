@@ -167,10 +167,9 @@ def summarize(
     edges = None
     if robust and sample.extent is not None and not sample.is_whole:
         edges = edges_near_quartiles(ordered, sample.extent)
+    if robust:
+        scaler = with_bounds(scaler, ordered, prior.scaler if prior else None)
     del ordered  # as large as the sample
-    scaler = (
-        with_bounds(scaler, sample.values, prior.scaler if prior else None) if robust else scaler
-    )
     earlier = prior.covariance.converted(*conversion(prior.scaler, scaler)) if prior else None
 
     plan, effective, sample_groups = plan_folds(sample, scaler, options.folds, groups)
@@ -178,7 +177,7 @@ def summarize(
     cleaned = clean(sample.values, scaler)
     if not cleaned.kept.any():
         raise DataError("Every row is empty or made of gross errors; there is nothing to learn.")
-    imputer = learn_imputer(cleaned, as_matrix, earlier, seed)
+    imputer = learn_imputer(cleaned, sample.table_rows, as_matrix, earlier, seed)
     cleaner = Cleaner(scaler, imputer)
     labels, supervision = None, prior.supervision if prior else None
     if prior and supervision:

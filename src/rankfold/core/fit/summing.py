@@ -110,11 +110,9 @@ def tally_block(plan: FoldPlan | None, labels: Labels | None, start: int, block:
         tally.sums, tally.squares = column_sums(block.z), column_squares(block.z)
         return tally
     positions = start + np.flatnonzero(block.kept)
-    # Cells that came with seven digits lose none to a product in float32, which is twice as quick.
+    # Cells that came with seven digits lose none to a product in float32.
     single = block.was_single and block.z.shape[1] > SMALL
-    tally.moments = moments_by_fold(
-        block.z.astype(np.float32) if single else block.z, plan.of(positions)
-    )
+    tally.moments = moments_by_fold(block.z, plan.of(positions), single)
     if labels:
         tally.labelled = moments_by_fold(*labels.extend(block.z, positions))
     return tally

@@ -5,16 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from .cells import BATCH_CELLS, Array, Matrix, locate, squares, stored
+from .cells import Array, Matrix, locate, squares, stored
+from .systems import are_many, solve, stacks
 
-_COUPLED_COLUMNS = 1024
-"""Up to this width the precision matrix (8 MB) is formed once, and each row reads its part."""
+_COLUMNS_PER_FACTOR = 8
+"""With no more, F F' is small enough to be formed once, and each row reads its part."""
 _GATHER_COST = 100
 """Picking a number out of a matrix takes as long as this many steps of a product."""
-_FEW_GAPS = 12
-"""LAPACK spends longer on entering a system this small than on solving it."""
-_NARROW = 128
-"""Up to this width, multiplying whole rows is quicker than picking out the factors of gaps."""
 
 
 @dataclass(frozen=True)
@@ -61,80 +58,69 @@ class FactorModel:
         if not len(gaps):
             return
         rows, columns = locate(z, gaps)
-        cells = stored(z)
-        cells[gaps] = self.mean[columns]
+        cells, means = stored(z), self.mean[columns]
+        cells[gaps] = means
         if not self.factors.size:
             return
         counts = np.bincount(rows, minlength=z.shape[0])
-        gapped = np.flatnonzero(counts)
-        few = 2 * len(gapped) < len(counts)
-        gapped_rows = z[gapped] if few else z
-        row_of = np.arange(len(gapped)) if few else gapped
-        narrow = len(self.mean) <= _NARROW
-        pulls = shifted_product(gapped_rows, *(self._pull if narrow else self._projection))
-        if not (narrow or few) and self.factors.size * len(counts) < _GATHER_COST * len(gaps):
-            moves = self._solve_all(rows, columns, pulls)
-            cells[gaps] = self.mean[columns] + self.noise[columns] * moves
-            return
-        counts = counts[gapped]
-        by_row, starts = np.argsort(rows, kind="stable"), np.cumsum(counts) - counts
-        moves = np.empty(len(gaps))
-        # Rows with equally many gaps have systems of one size, which are solved as a stack.
-        for count in np.flatnonzero(np.bincount(counts)).tolist():
-            alike = np.flatnonzero(counts == count)
-            step = max(1, BATCH_CELLS // (count * (count if narrow else self.factors.shape[1])))
-            for start in range(0, len(alike), step):
-                stack = alike[start : start + step]
-                at = by_row[starts[stack, None] + np.arange(count)]
-                lacking = columns[at]
-                if narrow:
-                    moves[at] = self._solve_narrow(lacking, pulls[row_of[stack, None], lacking])
-                else:
-                    moves[at] = self._solve(lacking, pulls[row_of[stack], :, None])[..., 0]
-        cells[gaps] = self.mean[columns] + self.noise[columns] * moves
+        if 2 * np.count_nonzero(counts) < len(counts):
+            gapped = np.flatnonzero(counts)
+            z, rows, counts = z[gapped], gapped.searchsorted(rows), counts[gapped]
+        # With F the factors of the columns that a row lacks, its moves y solve (I - F F')y = F e.
+        if self._is_coupled or self.factors.size * len(counts) > _GATHER_COST * len(gaps):
+            moves = self._solve_each(z, rows, columns, counts)
+        else:
+            moves = self._solve_all(z, rows, columns)
+        cells[gaps] = means + self.noise[columns] * moves
 
-    def _solve_all(self, rows: Array, columns: Array, explained: Array) -> Array:
-        """As `_solve`, for many gaps and few factors: one product sums every row's system."""
-        lacking = np.zeros((len(explained), len(self.mean)))
-        lacking[rows, columns] = 1
-        depth = self.factors.shape[1]
-        products = (self.factors[:, :, None] * self.factors[:, None]).reshape(-1, depth**2)
-        systems = np.eye(depth) - (lacking @ products).reshape(-1, depth, depth)
-        scores = np.linalg.solve(systems, explained[..., None])[..., 0]
-        moves: Array = np.matmul(scores, self.factors.T, out=lacking)[rows, columns]
+    def _solve_all(self, z: Matrix, rows: Array, columns: Array) -> Array:
+        """For many gaps and few factors: one product sums F'F for every row."""
+        width, depth = self.factors.shape
+        lacking, at = np.zeros(z.shape), rows * width + columns
+        lacking.ravel()[at] = 1
+        products = (self.factors[:, :, None] * self.factors[:, None]).reshape(width, -1)
+        coupling = (products.T @ lacking.T).reshape(depth, depth, -1).T
+        scores = solve(coupling, shifted_product(z, *self._projection))
+        moves: Array = np.matmul(scores, self.factors.T, out=lacking).take(at)
         return moves
 
-    def _solve_narrow(self, lacking: Array, pulls: Array) -> Array:
-        rows, count = lacking.shape
-        if count > _FEW_GAPS or rows < count**2:
-            return np.linalg.solve(self._systems(lacking), pulls[..., None])[..., 0]
-        # Gaussian elimination on all rows at once. A precision matrix needs no pivoting.
-        lacking, moves = np.ascontiguousarray(lacking.T), np.ascontiguousarray(pulls.T)
-        systems = self._precision.take(lacking[:, None] * len(self.mean) + lacking)
-        for at in range(count - 1):
-            ratios = systems[at, at + 1 :] / systems[at, at]
-            systems[at + 1 :, at + 1 :] -= ratios[:, None] * systems[at, at + 1 :]
-            moves[at + 1 :] -= ratios * moves[at]
-        for at in reversed(range(count)):
-            moves[at] /= systems[at, at]
-            moves[:at] -= systems[:at, at] * moves[at]
-        return moves.T
+    def _solve_each(self, z: Matrix, rows: Array, columns: Array, counts: Array) -> Array:
+        """Rows with about as many gaps form a stack, padded with a column that has no factors."""
+        width, depth = self.factors.shape
+        is_square = width <= 2 * depth  # then one product gives F e sooner than two
+        pulls = shifted_product(z, *(self._pull if is_square else self._projection))
+        by_row = np.argsort(rows.astype(np.min_scalar_type(len(counts))), kind="stable")
+        by_row, columns = np.append(by_row, len(rows)), np.append(columns, width)
+        gapped, starts = np.flatnonzero(counts), np.cumsum(counts) - counts
+        moves = np.empty(len(columns))
+        for some in stacks(counts[gapped], 0 if is_square else depth):
+            stack = gapped[some]
+            steps = np.arange(counts[stack[-1]])[:, None]
+            at = by_row[np.where(steps < counts[stack], starts[stack] + steps, -1)].T
+            lacking = columns[at]
+            if is_square:
+                moves[at] = solve(self._coupling_of(lacking), pulls[stack[:, None], lacking])
+            else:
+                moves[at] = self._from_factors(lacking, pulls[stack])
+        return moves[:-1]
 
-    def _systems(self, lacking: Array) -> Array:
-        systems: Array = self._precision.take(
-            lacking[..., None] * len(self.mean) + lacking[:, None]
-        )
-        return systems
+    def _from_factors(self, lacking: Array, explained: Array) -> Array:
+        factors = self._padded.take(lacking, axis=0)
+        if lacking.shape[1] > explained.shape[1]:  # the same solution from the smaller system
+            return np.matvec(factors, solve(factors.mT @ factors, explained))
+        coupling = self._coupling_of(lacking) if self._is_coupled else factors @ factors.mT
+        return solve(coupling, np.matvec(factors, explained))
 
-    def _solve(self, lacking: Array, explained: Array) -> Array:
-        """Solve (I - F F')y = F e for each row, with F the factors of the columns that it lacks."""
-        factors = self.factors[lacking]
-        _, count, depth = factors.shape
-        if count > depth:  # the same solution from the smaller system
-            return factors @ np.linalg.solve(np.eye(depth) - factors.mT @ factors, explained)
-        if len(self.mean) <= _COUPLED_COLUMNS:
-            return np.linalg.solve(self._systems(lacking), factors @ explained)
-        return np.linalg.solve(np.eye(count) - factors @ factors.mT, factors @ explained)
+    def _coupling_of(self, lacking: Array) -> Array:
+        coupling, width = self._coupling, len(self._coupling)
+        if are_many(*lacking.shape):
+            return coupling.take(lacking.T[:, None] * width + lacking.T).T
+        lacking = np.ascontiguousarray(lacking)
+        return coupling.take(lacking[..., None] * width + lacking[:, None])
+
+    @property
+    def _is_coupled(self) -> bool:
+        return len(self.mean) <= _COLUMNS_PER_FACTOR * self.factors.shape[1]
 
     @cached_property
     def _projection(self) -> tuple[Array, Array]:
@@ -143,12 +129,16 @@ class FactorModel:
 
     @cached_property
     def _pull(self) -> tuple[Array, Array]:
-        weights, offset = self._projection
-        return weights @ self.factors.T, offset @ self.factors.T
+        weights = self._coupling[:-1] / self.noise[:, None]
+        return weights, self.mean @ weights
 
     @cached_property
-    def _precision(self) -> Array:
-        result: Array = np.eye(len(self.mean)) - self.factors @ self.factors.T
+    def _padded(self) -> Array:
+        return np.pad(self.factors, ((0, 1), (0, 0)))
+
+    @cached_property
+    def _coupling(self) -> Array:
+        result: Array = self._padded @ self._padded.T
         return result
 
 

@@ -96,7 +96,9 @@ class Scaler:
 
     def clip(self, z: Matrix, positions: Array) -> None:
         """Bring the cells at these positions in `stored(z)` within their columns' bounds."""
-        cells, columns = stored(z), locate(z, positions)[1]
+        cells = stored(z)
+        positions = positions[np.abs(cells[positions]) > self.least_clip]
+        columns = locate(z, positions)[1]
         cells[positions] = cells[positions].clip(self.clip_low[columns], self.clip_high[columns])
 
     def in_tails(self, cells: Array, columns: Array) -> Array:

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from rankfold.core.fit.folds import EffectiveSize
 from rankfold.core.fit.summarize import Statistics
-from rankfold.core.model.cells import CACHE_CELLS, SAMPLE_CELLS, Array, Matrix, dense
+from rankfold.core.model.cells import CACHE_CELLS, SAMPLE_CELLS, Array, Matrix, count_by_row, dense
 from rankfold.core.model.factor_model import FactorModel
 from rankfold.core.model.projection import Projection
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.autocorrelation import CLIP
+from rankfold.core.stats.covariance import column_squares
 from rankfold.core.stats.sampling import spread_positions
 
 SHIFT, SPREAD, RELATION, MISSING = range(4)
@@ -65,17 +67,13 @@ class Readings:
         z = np.ascontiguousarray(scaler.z_scores(dense(values)))
         gaps = np.isnan(z) | hidden
         z.clip(-CLIP, CLIP, out=z)
-        factor_model.fill(z, np.flatnonzero(gaps))
-        z.clip(-CLIP, CLIP, out=z)
-        residuals = factor_model.cell_residuals(z).clip(-CLIP, CLIP)
-        residuals[gaps] = 0
+        at = np.flatnonzero(gaps)
+        factor_model.fill(z, at)
+        z.put(at, z.take(at).clip(-CLIP, CLIP))
+        residuals = factor_model.cell_residuals(z)
+        residuals.clip(-CLIP, CLIP, out=residuals).put(at, 0)
         error = np.square(residuals) @ np.square(factor_model.cell_noise / deviation)
-        return cls(z, residuals, gaps, error / np.maximum((~gaps).sum(axis=1), 1))
-
-    def quantities(self) -> list[Array]:
-        """One per column signal, each (rows, columns). All but the last are zero in a gap."""
-        seen = np.where(self.gaps, 0, self.z)
-        return [seen, np.abs(seen), np.abs(self.residuals), self.gaps.astype(np.float64)]
+        return cls(z, residuals, gaps, error / np.maximum(z.shape[1] - count_by_row(z, at), 1))
 
     def component_changes(self, projection: Projection) -> Array:
         """(3, components): how far each has shifted, the tangent of the angle by which it has
@@ -85,7 +83,9 @@ class Readings:
         scores = (all_scores * projection.inverse_deviations)[:, watched]
         shifts = np.abs(scores.clip(-CLIP, CLIP).mean(axis=0))
         # Regressing the residuals on a component's scores gives the tangent.
-        residuals = (self.z - projection.mean) * projection.weights - all_scores @ projection.axes.T
+        residuals = self.z - projection.mean
+        residuals *= projection.weights
+        residuals -= all_scores @ projection.axes.T
         slopes = np.linalg.norm(residuals.T @ scores, axis=0) / len(scores)
         noise = np.einsum("ij,ij->i", residuals, residuals) @ np.square(scores) / len(scores)
         units = projection.inverse_deviations[watched] / np.square(scores).mean(axis=0).clip(1)
@@ -95,10 +95,26 @@ class Readings:
         """Each (signals, runs, columns), over runs of consecutive rows."""
         sizes = np.diff(np.arange(runs + 1) * len(self.error) // runs)
         by_run = np.repeat(np.eye(runs), sizes, axis=1)
-        sums = np.stack([by_run @ quantity for quantity in self.quantities()])
-        counts = np.stack([sizes[:, None] - sums[-1]] * len(sums))
-        counts[-1] = sizes[:, None]
+        sums = np.zeros((MISSING + 1, runs, self.z.shape[1]))
+        for signal, quantity in enumerate(self._quantities):
+            sums[signal] = by_run @ quantity
+        if self.gaps.any():
+            sums[MISSING] = by_run @ self.gaps
+        counts = np.stack([sizes[:, None] - sums[MISSING]] * len(sums))
+        counts[MISSING] = sizes[:, None]
         return sums, counts
+
+    def power_sums(self, gaps: Array) -> Array:
+        """(2, signals, columns): of squares and of cubes, given each column's count of gaps."""
+        cubes = [np.einsum("ij,ij,ij->j", each, each, each) for each in self._quantities]
+        size, residual = map(column_squares, self._quantities[SPREAD:])
+        return np.array([[size, size, residual, gaps], [*cubes, gaps]])
+
+    @cached_property
+    def _quantities(self) -> list[Array]:
+        """One for each signal before `MISSING`, each (rows, columns) and zero in a gap."""
+        seen = np.where(self.gaps, 0, self.z) if self.gaps.any() else self.z
+        return [seen, np.abs(seen), np.abs(self.residuals)]
 
 
 @dataclass(frozen=True)
@@ -121,9 +137,7 @@ class ColumnBaseline:
         sums, counts = readings.sums_and_counts(runs)
         observed = np.maximum(counts.sum(axis=1), 1)
         means = sums.sum(axis=1) / observed
-        second, third = (
-            np.stack([_power_sums(each) for each in readings.quantities()], 1) / observed
-        )
+        second, third = readings.power_sums(sums[MISSING].sum(axis=0)) / observed
         variances = np.maximum(second - means**2, 0)
         skew = np.abs(third - 3 * means * variances - means**3)
         # As if one extreme cell had been seen, for the sake of columns that showed none.
@@ -226,8 +240,3 @@ class Baseline:
             upset_signals=self.upset_signals,
             upset_columns=self.upset_columns,
         )
-
-
-def _power_sums(quantity: Array) -> Array:
-    squared = np.square(quantity)
-    return np.stack([squared.sum(axis=0), np.einsum("ij,ij->j", squared, quantity)])

@@ -91,7 +91,8 @@ def calibrate(
         stretches = stretches and stretches.without(judge.strays(stretches.values))
 
     rows, width, folds = statistics.covariance.rows, statistics.shape[1], statistics.folds
-    models = plain.shrunk(folds, statistics.correlations).allowing(rare_level_noise(scaler))
+    models = plain.shrunk(folds, statistics.correlations, statistics.seed)
+    models = models.allowing(rare_level_noise(scaler))
     held_out, spikes = _held_out(statistics, sound, models, projection, spike)
     familiar = earlier.monitor.limits.familiar_spike if earlier else familiar_spike(spikes, rate)
     gross = statistics.gross_row_count / statistics.sample.table_rows

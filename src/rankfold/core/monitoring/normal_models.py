@@ -1,21 +1,22 @@
 """The distribution of normal rows: from all of them, and from those outside each fold."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rankfold.core.fit.splits import Folds, Split
 from rankfold.core.model.cells import Array
 from rankfold.core.model.scaler import Scaler
-from rankfold.core.stats.covariance import Covariance, Moments
-from rankfold.core.stats.eigen import SMALL, Spectrum, sketch
+from rankfold.core.stats.covariance import Covariance, matrix_of
+from rankfold.core.stats.eigen import SMALL, Spectrum
 from rankfold.core.stats.factor_analysis import (
     Factors,
     clear_count,
     correlation_weights,
     factors_of,
     fresh_row_inflation,
+    full_factors,
     least_noise,
 )
 
@@ -38,8 +39,6 @@ class NormalModels:
     """Each has never seen its fold."""
     depth: float
     """How many directions were estimated, which tells how much further out new rows lie."""
-    spectra: dict[int, Spectrum] = field(default_factory=dict)
-    """Those that `by_fold` was made from."""
 
     @classmethod
     def of(cls, folds: Folds, spectrum: Spectrum, depth: int, seed: int) -> "NormalModels":
@@ -47,13 +46,17 @@ class NormalModels:
         weights = correlation_weights(folds.total)
         # The depth is one at least even where nothing stands clear, so a lone vector may be noise.
         hint = spectrum.vectors[:, :depth] if depth > 1 else None
-        spectra, by_fold = {}, {}
-        for split in folds.splits():
-            spectra[split.fold] = sketch(split.training, weights, depth, seed, hint)
-            by_fold[split.fold] = factors_of(split.training, weights, spectra[split.fold], depth)
-        return cls(factors_of(folds.total, weights, spectrum, depth), by_fold, depth, spectra)
 
-    def shrunk(self, folds: Folds, spectrum: Spectrum) -> "NormalModels":
+        def factors(split: Split) -> Factors:
+            if depth == len(weights):
+                return full_factors(split.training, weights)
+            found = split.components(weights, depth, seed, hint)
+            return factors_of(split.training, weights, found, depth)
+
+        by_fold = {split.fold: factors(split) for split in folds.splits()}
+        return cls(factors_of(folds.total, weights, spectrum, depth), by_fold, depth)
+
+    def shrunk(self, folds: Folds, spectrum: Spectrum, seed: int) -> "NormalModels":
         """The full covariance, drawn towards the factor model as far as held-out rows favour.
 
         A factor model misses relations between a few columns, and a full covariance of few rows
@@ -67,11 +70,7 @@ class NormalModels:
         targets, splits = self, list(folds.splits())
         if self.depth == columns:
             depth = clear_count(spectrum, weights, total.rows)
-            clear = {
-                split.fold: factors_of(split.training, weights, self.spectra[split.fold], depth)
-                for split in splits
-            }
-            targets = NormalModels(factors_of(total, weights, spectrum, depth), clear, depth)
+            targets = NormalModels.of(folds, spectrum, depth, seed)
         tried = [
             _likelihoods(split, targets.by_fold[split.fold], weights)
             for split in splits[: math.ceil(_CELLS_TRIED * len(splits) / (total.rows * columns))]
@@ -110,19 +109,12 @@ def rare_level_noise(scaler: Scaler) -> Array:
     return np.where(np.arange(len(scaler.source)) < scaler.numbers, 0, np.sqrt(_LEVEL_VARIANCE))
 
 
-def _matrix(covariance: Covariance) -> Array:
-    ones = np.ones(len(covariance.mean))
-    if isinstance(covariance, Moments):
-        return covariance.matrix(ones)
-    return covariance.times(np.diag(ones))
-
-
 def _likelihoods(split: Split, target: Factors, weights: Array) -> Array:
     """(2, shrinkages): of the held-out rows, and the effective number of directions estimated."""
     training, held_out = split.training, split.held_out
     prior = target.loadings @ target.loadings.T + np.diag(target.noise**2)
     whitening = np.linalg.inv(np.linalg.cholesky(prior))
-    sample = _matrix(training) + np.diag(least_noise(training, weights) ** 2)
+    sample = matrix_of(training) + np.diag(least_noise(training, weights) ** 2)
     values, vectors = np.linalg.eigh(whitening @ sample @ whitening.T)
     axes = whitening.T @ vectors
     found = np.einsum("ij,ij->j", axes, held_out.times(axes))
@@ -134,7 +126,6 @@ def _likelihoods(split: Split, target: Factors, weights: Array) -> Array:
 
 
 def _mixed(covariance: Covariance, target: Factors, weights: Array, share: float) -> Factors:
-    shared = (1 - share) * _matrix(covariance) + share * target.loadings @ target.loadings.T
+    shared = (1 - share) * matrix_of(covariance) + share * target.loadings @ target.loadings.T
     noise = (1 - share) * least_noise(covariance, weights) ** 2 + share * target.noise**2
-    # Half of the noise makes the matrix safe to factorize.
-    return Factors(target.mean, np.linalg.cholesky(shared + np.diag(noise / 2)), np.sqrt(noise / 2))
+    return Factors.of_matrix(target.mean, shared, noise)

@@ -9,7 +9,6 @@ from rankfold.core.fit.splits import Folds, Split
 from rankfold.core.model.cells import CACHE_CELLS, Array
 from rankfold.core.model.projection import ROUNDING
 from rankfold.core.stats.covariance import degrees
-from rankfold.core.stats.eigen import sketch
 
 Predicted = Literal["cells", "rows", "target"]
 
@@ -46,7 +45,7 @@ def cell_errors(folds: Folds, weights: Array, count: int, seed: int, hint: Array
     """(folds, k = 0 ... count). `weights` must bring each column's noise to unit variance."""
     errors = []
     for split in folds.splits():
-        spectrum = sketch(split.training, weights, count, seed, hint)
+        spectrum = split.components(weights, count, seed, hint)
         values = np.maximum(spectrum.values[: min(count, spectrum.vectors.shape[1])], 1)
         factors = spectrum.vectors[:, : len(values)] * np.sqrt(1 - 1 / values)
         curve = error_curve(factors, *held_out_moments(split, weights, factors))

@@ -17,7 +17,7 @@ from rankfold.core.model.projection import ROUNDING
 from rankfold.core.selection.cross_validation import Curve, cell_errors, simplest
 from rankfold.core.stats.autocorrelation import autocorrelation_of, series_of
 from rankfold.core.stats.covariance import Covariance, Moments, RowCovariance
-from rankfold.core.stats.eigen import SMALL, Spectrum, sketch
+from rankfold.core.stats.eigen import SMALL, sketch
 from rankfold.core.stats.factor_analysis import (
     FIRST_COUNT,
     LEAST_NOISE,
@@ -197,7 +197,7 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
     independent_rows = total.rows * statistics.observed.mean() ** 2
     independent_rows = 1 / (1 / independent_rows + statistics.imputation_error)
     independent_rows /= statistics.effective.inflation(np.array(slowness**2))
-    shared = Spectrum(spectrum.values[:k], spectrum.vectors[:, :k])
+    shared = spectrum.first(k)
     variances = np.maximum(total.variances * weights**2, np.finfo(float).tiny)
     common = np.square(shared.vectors) @ (shared.values - 1) / variances - (k - 1) / rows
     return SharedRank(

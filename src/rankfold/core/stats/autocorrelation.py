@@ -4,6 +4,7 @@ import numpy as np
 
 from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, dense
 from rankfold.core.model.scaler import Scaler
+from rankfold.core.stats.covariance import column_squares, column_sums
 
 CLIP = 5.0
 """Z-scores are cut off here wherever a few far cells must not decide an average."""
@@ -25,17 +26,17 @@ def series_of(values: Matrix, scaler: Scaler) -> Array:
     """The first rows as clipped z-scores about their own mean. Gaps stay NaN."""
     series: Array = scaler.z_scores(dense(values[: rows_compared(scaler)]))
     series.clip(-CLIP, CLIP, out=series)
-    series -= _mean(series)
+    series -= _mean_power(series, 1)
     return series
 
 
 def step_sizes(series: Array, lag: int) -> Array:
     """Per column: the mean squared change over `lag` rows."""
-    return _mean(np.square(series[lag:] - series[:-lag]))
+    return _mean_power(series[lag:] - series[:-lag], 2)
 
 
 def lagged_correlation(series: Array) -> Array:
-    variances = _mean(np.square(series))
+    variances = _mean_power(series, 2)
     steps = step_sizes(series, 1)
     measurable = (variances > _STILL) & (steps > 0)
     return np.where(measurable, 1 - steps / (2 * np.maximum(variances, _STILL)), 0)
@@ -44,7 +45,8 @@ def lagged_correlation(series: Array) -> Array:
 def autocorrelation_of(series: Array) -> Array:
     """Each column's correlation with its own previous row; zero where that may be chance."""
     autocorrelation = lagged_correlation(series)
-    pairs = np.maximum(np.count_nonzero(~np.isnan(series[1:] + series[:-1]), axis=0), 1)
+    gaps = np.isnan(series)
+    pairs = _observed(gaps[1:] | gaps[:-1])
     # An estimate from few pairs is too low, by about 2 / pairs.
     return np.where(
         autocorrelation > _CHANCE / np.sqrt(pairs),
@@ -53,7 +55,15 @@ def autocorrelation_of(series: Array) -> Array:
     )
 
 
-def _mean(values: Array) -> Array:
-    seen = ~np.isnan(values)
-    result: Array = values.sum(axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
+def _mean_power(values: Array, power: int) -> Array:
+    """Of each column's observed cells."""
+    if (gaps := np.isnan(values)).any():
+        values = np.where(gaps, 0, values)
+    sums = column_sums(values) if power == 1 else column_squares(values)
+    result: Array = sums / _observed(gaps)
     return result
+
+
+def _observed(gaps: Array) -> Array:
+    """Each column's count of cells that are no gaps; one at least."""
+    return np.asarray(np.maximum(len(gaps) - (gaps.sum(axis=0) if gaps.any() else 0), 1))

@@ -47,7 +47,13 @@ class Moments:
     products: Array
 
     @classmethod
-    def of(cls, z: Matrix) -> "Moments":
+    def of(cls, z: Matrix, single: bool = False) -> "Moments":
+        """`single` allows products in float32, which are twice as quick, unless they overflow."""
+        if single:
+            with np.errstate(over="ignore", invalid="ignore"):
+                rough = cls.of(z.astype(np.float32))
+            if np.isfinite(rough.products.diagonal()).all():
+                return rough
         products = dense(z.T @ z)
         return cls(z.shape[0], column_sums(z), products.astype(np.float64, copy=False))
 
@@ -229,6 +235,13 @@ def pool(prior: Prior | None, later: Covariance) -> Covariance:
     if isinstance(prior, Moments) and isinstance(later, Moments):
         return prior + later
     return Pooled(prior, later) if prior else later
+
+
+def matrix_of(covariance: Covariance) -> Array:
+    ones = np.ones(len(covariance.mean))
+    if isinstance(covariance, Moments):
+        return covariance.matrix(ones)
+    return covariance.times(np.diag(ones))
 
 
 def projected_moments(covariance: Covariance, axes: Array) -> Moments:

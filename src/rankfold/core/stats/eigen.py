@@ -1,5 +1,6 @@
 """Leading eigenvalues and eigenvectors of a covariance, by the solver that suits its shape."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -27,7 +28,9 @@ _OVERSAMPLING = 8
 ROUGH_STEPS = 5
 """Enough for a component of twice the noise's variance to emerge from a random start."""
 _HINTED_STEPS = 2
-"""Enough to follow such components from all rows to most of them."""
+"""Enough to follow such components from one weighting of the columns to another."""
+_TINY = 64
+"""Up to this size a full eigendecomposition is as quick as following a hint."""
 _MOST_STEPS = 12
 """Components that have not settled by then are mixtures of noise, and one is as good as another."""
 _SETTLED = 1e-12
@@ -52,6 +55,9 @@ class Spectrum:
         unknown = max(size - len(self.values), 0)
         rest = max(total - self.values.sum(), 0) / max(unknown, 1)
         return np.append(self.values[: self.rank], np.full(unknown, rest))
+
+    def first(self, count: int) -> "Spectrum":
+        return Spectrum(self.values[:count], self.vectors[:, :count])
 
     @property
     def rank(self) -> int:
@@ -89,7 +95,8 @@ def decompose(
     if isinstance(covariance, RowCovariance) and covariance.rows <= GRAM_ROWS:
         return _gram(covariance, weights, count)
     exact = count if wanted is None else wanted.shape[1]
-    return _randomized(covariance, weights, count, seed, _MOST_STEPS, wanted, exact)
+    start = _start(len(weights), count, seed, wanted)
+    return iterate(covariance, weights, start, _MOST_STEPS, exact).first(count)
 
 
 def reweighted(vectors: Array, before: Array, after: Array) -> Array:
@@ -99,7 +106,12 @@ def reweighted(vectors: Array, before: Array, after: Array) -> Array:
 
 
 def sketch(
-    covariance: Covariance, weights: Array, count: int, seed: int, hint: Array | None = None
+    covariance: Covariance,
+    weights: Array,
+    count: int,
+    seed: int,
+    hint: Array | None = None,
+    hinted_steps: int = _HINTED_STEPS,
 ) -> Spectrum:
     """As `decompose`, but only as exact as choosing k needs.
 
@@ -107,27 +119,42 @@ def sketch(
     that noise. `hint` holds the clear ones of similar rows. It must hold no others, or noise fitted
     to held-out rows would survive in a fold's model.
     """
-    if min(len(weights), covariance.rows) <= max(SMALL, _FEW_VECTORS * count):
+    worth = max(SMALL, _FEW_VECTORS * count) if hint is None else max(_TINY, 2 * count)
+    if min(len(weights), covariance.rows) <= worth:
         return decompose(covariance, weights, count, seed)
-    steps = ROUGH_STEPS if hint is None else _HINTED_STEPS
-    return _randomized(covariance, weights, count, seed, steps, hint, count)
+    image = _start(len(weights), count, seed, hint)
+    for _ in range(ROUGH_STEPS - 1 if hint is None else hinted_steps):
+        basis, image = _step(covariance, weights, image)
+    return _nystrom(basis, image).first(count)
 
 
-def _randomized(
-    covariance: Covariance,
-    weights: Array,
-    count: int,
-    seed: int,
-    steps: int,
-    hint: Array | None,
-    exact: int,
-) -> Spectrum:
-    width = min(count + _OVERSAMPLING, len(weights))
-    start = np.random.default_rng(seed).standard_normal((len(weights), width))
-    if hint is not None:
-        start[:, : hint.shape[1]] = hint
-    found = iterate(covariance, weights, start, steps, exact)
-    return Spectrum(found.values[:count], found.vectors[:, :count])
+def _start(size: int, count: int, seed: int, hint: Array | None) -> Array:
+    known = np.empty((size, 0)) if hint is None else hint
+    more = min(count + _OVERSAMPLING, size) - known.shape[1]
+    return np.hstack([known, np.random.default_rng(seed).uniform(-1, 1, (size, more))])
+
+
+def _step(covariance: Covariance, weights: Array, vectors: Array) -> tuple[Array, Array]:
+    """An orthonormal basis of the vectors, and its image."""
+    basis = _orthonormal(vectors)
+    image = covariance.times(basis * weights[:, None])
+    image *= weights[:, None]
+    return basis, image
+
+
+def _nystrom(basis: Array, image: Array) -> Spectrum:
+    """Eigenpairs within the image, which is a step further than the basis at no further product.
+
+    Where the covariance has too low a rank to give the image right angles, the basis must do.
+    """
+    inner = basis.T @ image
+    with suppress(np.linalg.LinAlgError):
+        root = image @ np.linalg.inv(np.linalg.cholesky(inner)).T
+        small = _eigen(root.T @ root)
+        if small.values[-1] > _WELL_CONDITIONED**2 * small.values[0]:
+            return Spectrum(small.values, root @ (small.vectors / np.sqrt(small.values)))
+    small = _eigen(inner)
+    return Spectrum(small.values, basis @ small.vectors)
 
 
 def iterate(
@@ -136,9 +163,7 @@ def iterate(
     """Randomized SVD's subspace iteration, ended early once `exact` vectors stop moving."""
     image = start
     for _ in range(steps):
-        basis = _orthonormal(image)
-        image = covariance.times(basis * weights[:, None])
-        image *= weights[:, None]
+        basis, image = _step(covariance, weights, image)
         small = _eigen(basis.T @ image)
         image = image @ small.vectors
         # An eigenvector's image is as long as its eigenvalue; any other vector's is longer.
@@ -175,14 +200,17 @@ def _some(matrix: Array, count: int) -> Spectrum:
 
 
 def _orthonormal(vectors: Array) -> Array:
-    """Through the small Gram matrix, which is several times quicker than QR, where that is safe."""
-    gram = vectors.T @ vectors
-    lengths = np.sqrt(gram.diagonal())
-    if lengths.min() > 0:
-        small = _eigen(gram / np.outer(lengths, lengths))
-        if small.values[-1] > _WELL_CONDITIONED * small.values[0]:
-            result: Array = vectors @ (small.vectors / np.sqrt(small.values) / lengths[:, None])
-            return result
+    """Through the small Gram matrix, which is several times quicker than QR.
+
+    What one round leaves askew, a second mends (Fukaya and others, 2014).
+    """
+    with suppress(np.linalg.LinAlgError):
+        for _ in range(2):
+            gram = vectors.T @ vectors
+            inverse = np.linalg.inv(np.linalg.cholesky(gram))
+            vectors = vectors @ inverse.T
+            if (np.square(inverse) @ gram.diagonal()).max() * _WELL_CONDITIONED < 1:
+                return vectors
     return np.linalg.qr(vectors)[0]
 
 

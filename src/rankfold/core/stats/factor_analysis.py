@@ -1,13 +1,14 @@
 """Fit the factor model that estimates gaps and judges cells."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from rankfold.core.model.cells import Array
 from rankfold.core.model.factor_model import FactorModel
 from rankfold.core.model.projection import ROUNDING
-from rankfold.core.stats.covariance import Covariance
+from rankfold.core.stats.covariance import Covariance, matrix_of
 from rankfold.core.stats.eigen import SMALL, Spectrum, decompose, sketch
 
 FIRST_COUNT = 24
@@ -38,7 +39,16 @@ class Factors:
     loadings: Array
     noise: Array
 
+    @classmethod
+    def of_matrix(cls, mean: Array, shared: Array, own: Array) -> "Factors":
+        """For the covariance shared + diag(own). Half of `own` makes `shared` safe to factorize."""
+        return cls(mean, np.linalg.cholesky(shared + np.diag(own / 2)), np.sqrt(own / 2))
+
     def factor_model(self) -> FactorModel:
+        return self._model
+
+    @cached_property
+    def _model(self) -> FactorModel:
         return FactorModel.from_loadings(self.mean, self.loadings, self.noise)
 
 
@@ -111,6 +121,12 @@ def factors_of(covariance: Covariance, weights: Array, spectrum: Spectrum, depth
     loadings = vectors * np.sqrt(values) * deviations[:, None]
     noise = np.maximum(np.sqrt(np.maximum(noise, 0)) * deviations, least_noise(covariance, weights))
     return Factors(covariance.mean, loadings, noise)
+
+
+def full_factors(covariance: Covariance, weights: Array) -> Factors:
+    """As `factors_of` with every component, for which a triangular root does as well."""
+    noise = least_noise(covariance, weights)
+    return Factors.of_matrix(covariance.mean, matrix_of(covariance), noise**2)
 
 
 def least_noise(covariance: Covariance, weights: Array) -> Array:

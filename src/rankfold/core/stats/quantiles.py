@@ -72,6 +72,10 @@ class SortedColumns:
         ends = np.stack([0 * self.observed, np.maximum(self.observed - 1, 0)])
         return np.where(self.observed > 0, self.ranked(ends), np.nan)
 
+    def only(self, columns: Array) -> "SortedColumns":
+        by_column = self.starts, self.stored, self.zeros, self.negatives
+        return SortedColumns(self.values, *(each[columns] for each in by_column))
+
     def without_zeros(self) -> "SortedColumns":
         return replace(self, zeros=0 * self.zeros)
 

@@ -196,7 +196,7 @@ def _models(
         )
     seed = options.random_state
     spectrum, depth = correlation_spectrum(held.total, 1, seed)
-    models = NormalModels.of(held, spectrum, depth, seed).shrunk(held, spectrum)
+    models = NormalModels.of(held, spectrum, depth, seed).shrunk(held, spectrum, seed)
     return models.allowing(rare_level_noise(scaler))
 
 
