@@ -8,6 +8,7 @@ from rankfold.privacy import disable_telemetry
 NAMES = (
     "estimator",
     "commands",
+    "interfaces",
     "accuracy",
     "downstream",
     "monitoring",

@@ -200,3 +200,24 @@ def test_real_tables(shared_data):
     assert secom.explained_variance_ratio_[0] < 0.1
     assert np.square(secom.components_[0]).max() < 0.2
     assert len(secom.left_out_) == 116
+
+
+def slowly_falling(rows, columns):
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(columns, rows)))[0]
+    return rng.normal(size=(rows, rows)) * np.arange(1, rows + 1) ** -0.6 @ axes.T
+
+
+def test_what_a_bounded_search_leaves_is_not_called_noise(monkeypatch):
+    monkeypatch.setattr("rankfold.core.selection.rules.MOST_FACTORS", 24)
+    monkeypatch.setattr("rankfold.core.selection.shared_rank._leaves_noise", lambda *_: True)
+    reducer = Reducer().fit(slowly_falling(300, 500))
+    assert reducer.selection_.shared is None
+    assert reducer.explained_variance_ratio_.sum() > 0.95
+
+
+def test_a_table_too_large_to_decompose_says_that_its_size_bounded_k(monkeypatch):
+    monkeypatch.setattr("rankfold.core.stats.eigen.GRAM_ROWS", 100)
+    reducer = Reducer().fit(slowly_falling(700, 1100))
+    assert reducer.explained_variance_ratio_.sum() < 0.95
+    assert "a table this large gets no more" in reducer.selection_.reason

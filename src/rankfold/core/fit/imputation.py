@@ -38,7 +38,7 @@ _RIDGE = 1e-3
 _PROBE_ROWS = (250, 4_000)
 """The least and the most simulated rows. The most give each error variance to a few percent."""
 _SPARE_ACCURACY = 30
-"""What chance adds to a covariance through the estimates is this much less than its own variance."""
+"""Chance in the estimates adds to a covariance one part in this many of its own variance."""
 _LEAST_ROWS = 2_000
 """Rounds on fewer rows would hardly be quicker."""
 _CONTRACTION = 3.0

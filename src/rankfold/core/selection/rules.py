@@ -181,8 +181,9 @@ def _cross_validated(evidence: Evidence) -> Choice | None:
     goal = errors[-1] + CLOSE * (1 - errors[-1])
     curve = Curve("rows", errors[: spectrum.rank + 1], np.zeros(spectrum.rank + 1), goal)
     close, computed = int(np.argmax(errors <= goal)), min(spectrum.vectors.shape[1], spectrum.rank)
-    if close > computed:
-        reason = "the columns hold more than they share, and a table this large gets no more"
+    # Eigenvalues that were not computed count as noise, which they are not if more may be shared.
+    if close > computed or (_is_huge(statistics) and not shared.is_complete):
+        reason = "the columns hold more than that, but a table this large gets no more"
         return Choice(computed, reason, curve) if computed >= _MOST_IF_HUGE else None
     needed, column = _for_uncorrelated_columns(evidence, computed)
     # Such a column is a component of its own, which comes before any weaker shared one.
@@ -198,7 +199,9 @@ def _cross_validated(evidence: Evidence) -> Choice | None:
 
 
 def _stops_at_shared_rank(statistics: Statistics, shared: SharedRank) -> bool:
-    if not (shared.k and shared.leaves_noise) or len(statistics.scaler.levels):
+    if not (shared.k and shared.is_complete and shared.leaves_noise) or len(
+        statistics.scaler.levels
+    ):
         return False
     # In a huge table no affordable k would keep the columns that stand alone.
     return _is_huge(statistics) or (shared.share >= _MOSTLY and not shared.uncorrelated.any())
