@@ -34,15 +34,15 @@ def failure(source, **options):
 
 
 class PlainHandler(BaseHTTPRequestHandler):
-    """Knows neither HEAD nor Range, and gives no length unless it means to break its word."""
+    """Knows neither HEAD nor Range. Only the large file and the cut one are given a length."""
 
     def do_GET(self):
         name = self.path[1:].partition("?")[0]
-        self.send_response(int(name) if name.isdigit() else 200)
-        if name == "cut.csv":
-            self.send_header("Content-Length", str(2 * len(CSV)))
-        self.end_headers()
         large = CSV + CSV.partition(b"\n")[2] * 3999
+        self.send_response(int(name) if name.isdigit() else 200)
+        if length := {"large.csv": len(large), "cut.csv": 2 * len(CSV)}.get(name):
+            self.send_header("Content-Length", str(length))
+        self.end_headers()
         self.wfile.write(
             {"t.parquet": FRAME.to_parquet, "large.csv": lambda: large}.get(name, lambda: CSV)()
         )
@@ -129,6 +129,19 @@ def test_a_database_that_drops_in_the_middle_of_a_query(postgres_url):
     assert status == 1
     assert "terminating connection" in message
     assert failure(postgres_url, query="select nothing")[0] == 3
+
+
+def test_a_refused_login_is_the_users_to_mend(postgres_url):
+    url = sqlalchemy.make_url(postgres_url)
+    for wrong, status, cause in [
+        (url.set(password="opensesame"), 2, "authentication failed"),
+        (url.set(password=""), 2, "no password"),
+        (url.set(database="absent"), 2, "does not exist"),
+        (url.set(port=free_port()), 1, "refused"),
+    ]:
+        found, message = failure(wrong.render_as_string(hide_password=False), query="select 1")
+        assert found == status
+        assert cause in message
 
 
 def grows_and_is_read_once(url, column, values):

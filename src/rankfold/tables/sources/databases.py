@@ -1,5 +1,6 @@
 """Connecting to a database, and telling its outages from a wrong query."""
 
+import re
 from pathlib import Path
 
 import sqlalchemy
@@ -11,6 +12,10 @@ from rankfold.tables.sources.locations import expand, explain
 _PASSING_STATES = ("08", "40", "53", "55P03", "57")
 """SQLSTATE classes: connection lost, deadlock, out of resources, lock not granted, shut down."""
 _PASSING_IN_SQLITE = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_FULL")
+_REFUSED_LOGIN = re.compile(
+    r'authentication failed|no password supplied|(database|role) ".*" does not exist'
+)
+"""PostgreSQL's driver gives no SQLSTATE for a failure to connect, only the words."""
 
 
 def connect(source: str, read_only: bool = True) -> sqlalchemy.Connection:
@@ -34,8 +39,9 @@ def connect(source: str, read_only: bool = True) -> sqlalchemy.Connection:
         return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect()
     except ImportError as error:
         raise ConfigError(f"{shown} needs a driver: pip install {error.name}.") from None
-    except sqlalchemy.exc.SQLAlchemyError as error:  # Not a DataError: trying again may help.
-        raise RankfoldError(f"Cannot reach {shown}: {cause(error, source)}.") from None
+    except sqlalchemy.exc.SQLAlchemyError as error:
+        kind = ConfigError if _REFUSED_LOGIN.search(str(error)) else RankfoldError
+        raise kind(f"Cannot connect to {shown}: {cause(error, source)}.") from None
 
 
 def cause(error: sqlalchemy.exc.SQLAlchemyError, source: str) -> str:
