@@ -8,10 +8,12 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import httpx
 import mlflow
 import pandas as pd
 import pytest
 from mlflow.cli import gc
+from prefect.client.orchestration import SyncPrefectClient
 
 from rankfold.config.names import Reference
 from rankfold.registry import runs, versions
@@ -134,6 +136,31 @@ def test_a_command_that_fails_late_changed_nothing_or_says_what(rankfold, projec
         patch.setattr(client(), "set_registered_model_tag", full)
         assert "it made rankfold/1 the champion." in rankfold("rollback", status=1).err
         assert "it wrote scored.csv." in rankfold(*score, status=1).err
+
+
+def test_a_replaced_quarantine_file_is_owned_up_to_whatever_fails(rankfold, project, monkeypatch):
+    def unreachable(*_, **__):
+        raise httpx.ConnectError("Connection refused")
+
+    def until_the_end(self, flow_run_id, state, **options):
+        answer = unreachable if state.is_completed() else set_state
+        return answer(self, flow_run_id, state, **options)
+
+    set_state = SyncPrefectClient.set_flow_run_state
+    table = [saved(factor_table(), "table.csv"), "--quarantine", "bad.csv"]
+    score = ["score", *table, "-o", "scored.csv"]
+    rankfold("train", "table.csv")
+    (project / "bad.csv").write_text("yesterday's")
+    assert "both the output" in rankfold("score", *table, "-o", "bad.csv", status=2).err
+    assert (project / "bad.csv").read_text() == "yesterday's"
+
+    assert rankfold("update", *table, status=2).err.count("it wrote bad.csv.") == 1
+    with monkeypatch.context() as patch:
+        patch.setattr(pages, "create_markdown_artifact", unreachable)
+        assert "it wrote bad.csv." in rankfold(*score, status=1).err
+    monkeypatch.setattr(SyncPrefectClient, "set_flow_run_state", until_the_end)
+    assert "it wrote bad.csv, and wrote scored.csv." in rankfold(*score, status=1).err
+    assert "it wrote bad.csv." in rankfold("validate", *table, status=1).err
 
 
 def test_a_newer_format_is_refused_by_name(rankfold):

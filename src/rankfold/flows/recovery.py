@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:  # MLflow is imported only when there is work
 
 _OPEN = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
 _IDLE = "Idle"
+_changes: ContextVar[list[str]] = ContextVar("changes")
 
 
 def project_tag() -> str:
@@ -44,7 +46,32 @@ def recorded(kind: str, data: Source, settings: Settings) -> Iterator["Run"]:
         if flow_run.id:
             labels["prefect_flow_run"] = flow_run.id
         with start_run(settings.reference.name, kind, mine, labels) as run:
-            yield run
+            try:
+                yield run
+            finally:
+                changed(*run.changes)
+
+
+@contextmanager
+def accounted() -> Iterator[None]:
+    """A failure tells what the flows of this block changed.
+
+    A run tells that too, but Prefect may fail after it, or put its own error in the run's place.
+    """
+    from rankfold.registry.runs import owning_up
+
+    token = _changes.set([])
+    try:
+        yield
+    except BaseException as error:
+        with owning_up([] if hasattr(error, "__notes__") else _changes.get()):
+            raise
+    finally:
+        _changes.reset(token)
+
+
+def changed(*changes: str) -> None:
+    _changes.get([]).extend(changes)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from prefect import flow
 from rankfold.config.names import Source
 from rankfold.config.settings import Settings
 from rankfold.flows import outcomes
-from rankfold.flows.recovery import claimed
+from rankfold.flows.recovery import changed, claimed
 from rankfold.registry.versions import find
 from rankfold.tables.sinks.destinations import check_destinations
 from rankfold.tasks import data as reading
@@ -25,4 +25,6 @@ def validate(data: Source, settings: Settings, as_batch: bool | None = None) -> 
     with claimed() as claim, reading.read(data, settings, claim.scratch, contract) as table:
         in_time_order = bool(stored and stored.model.monitor.dynamics)
         checked = reading.validate(table, settings, contract, in_time_order=in_time_order)
+        if settings.validation.quarantine:
+            changed(f"wrote {settings.validation.quarantine}")
         return outcomes.Validated.of(checked, stored.version if stored else None)

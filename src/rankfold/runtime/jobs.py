@@ -63,11 +63,11 @@ def validate(
     server: Server, data: Source, settings: Settings, as_batch: bool | None
 ) -> "Validated":
     connection = _prepared(server, data)
-    from rankfold.flows.recovery import tagged
+    from rankfold.flows.recovery import accounted, tagged
     from rankfold.flows.validate import validate
 
     _open_store()
-    with connection, tagged():
+    with accounted(), connection, tagged():
         return validate(data, settings, as_batch)
 
 
@@ -87,12 +87,12 @@ def _open_store() -> None:
 @contextmanager
 def _running(connection: Connection, job: str, data: Source, settings: Settings) -> Iterator[None]:
     from rankfold.flows import notices
-    from rankfold.flows.recovery import tagged
+    from rankfold.flows.recovery import accounted, tagged
 
     try:
         with notices.of_failure(settings, job, unless=DataError):
             _open_store()
-            with connection, tagged():
+            with accounted(), connection, tagged():
                 yield
     except DataError as error:
         notices.of_rejection(settings, str(data), error)
