@@ -66,18 +66,19 @@ def test_promote_and_roll_back(rankfold, train):
 
 def test_an_update_needs_only_the_new_rows(rankfold, train, project):
     first, second = factor_table(0, 2000), factor_table(1, 2000)
-    train(first)
+    train(first, "--scaling", "standard")
     (project / "table.parquet").unlink()
     updated = rankfold("update", saved(second, "new.csv"), "--json").json
     assert (updated["version"], updated["rows"], updated["promoted"]) == (2, 4000, True)
-    again = saved(second[::-1], "again.parquet")
-    assert "count twice" in rankfold("update", again, "--set=input.chunk_mb=0.01", status=2).err
+    assert client().get_run(updated["run_id"]).data.params["fit.scaling"] == "standard"
+    for again in (["new.csv", "--set=input.chunk_mb=0.01"], [saved(second[::-1], "back.parquet")]):
+        assert "count twice" in rankfold("update", *again, status=2).err
 
     cumulative = saved(pd.concat([first, second, factor_table(2, 1)]), "all.csv")
     updated = rankfold("update", cumulative, "--json").json
     assert (updated["rows"], updated["promoted"]) == (4001, True)
 
-    train(pd.concat([first, second]), "--model", "whole")
+    train(pd.concat([first, second]), "--model", "whole", "--scaling", "standard")
     ours, whole = (
         packaging.load_model(versions.resolve(Reference(name))).components
         for name in ("rankfold", "whole")

@@ -8,11 +8,12 @@ from prefect.flow_engine import run_flow
 from rankfold.config.schedules import Inbox
 from rankfold.errors import ConfigError, DataError, RankfoldError
 from rankfold.flows.score import score
-from rankfold.flows.unattended import may_pass, rows_to_retrain, score_inbox
+from rankfold.flows.unattended import may_pass, rows_to_retrain, scheduled_training, score_inbox
 from rankfold.registry.runs import finished_runs
+from rankfold.registry.store import client
 from rankfold.runtime.servers import connected
 from rankfold.tables.sources.inbox import Delivery, ready_files
-from support import factor_table, prefect_records, saved
+from support import factor_table, prefect_records, saved, stand_in
 
 
 def test_a_file_that_is_still_arriving_waits(project):
@@ -52,6 +53,16 @@ def test_odd_names_are_moved_whole_and_keep_their_extension(project):
 def test_only_faults_that_may_pass_are_retried():
     errors = [RankfoldError(), OSError(), DataError(), ConfigError()]
     assert [may_pass(error) for error in errors] == [True, True, False, False]
+
+
+def test_a_scheduled_training_tries_again_after_a_503(project, prefect_api, monkeypatch):
+    monkeypatch.setattr("rankfold.flows.unattended.RETRY_SECONDS", (0.01,))
+    with stand_in(lambda request: (503, b"")) as web, connected(prefect_api):
+        Path("config.yaml").write_text(f"data: {web.url}/table.csv")
+        with pytest.raises(RankfoldError):
+            scheduled_training("config.yaml")
+    attempts = client().search_runs([client().get_experiment_by_name("rankfold").experiment_id])
+    assert ["503" in run.data.tags["error"] for run in attempts] == [True, True]
 
 
 def test_a_retraining_needs_enough_rows():
@@ -100,10 +111,10 @@ def test_files_wait_for_a_model_and_outlast_a_fault(rankfold, prefect_api, monke
 
 def test_a_work_pool_keeps_only_the_latest_empty_look(project, prefect_api):
     Path("config.yaml").write_text("")
-    with connected(prefect_api), get_client(sync_client=True) as client:
-        deployed = client.create_deployment(client.create_flow(score_inbox), "pooled")
+    with connected(prefect_api), get_client(sync_client=True) as prefect:
+        deployed = prefect.create_deployment(prefect.create_flow(score_inbox), "pooled")
         for _ in range(3):
-            latest = client.create_flow_run_from_deployment(deployed)
+            latest = prefect.create_flow_run_from_deployment(deployed)
             run_flow(score_inbox, flow_run=latest, parameters={"config": "config.yaml"})
     runs = prefect_records(prefect_api, "flow_runs", deployments={"id": {"any_": [str(deployed)]}})
     assert [(run["id"], run["state_name"]) for run in runs] == [(str(latest.id), "Idle")]

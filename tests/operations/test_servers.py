@@ -15,7 +15,7 @@ from rankfold.errors import RankfoldError
 from rankfold.flows.recovery import project_tag
 from rankfold.registry.store import client
 from rankfold.runtime.guard import is_local
-from support import factor_table, prefect_records, saved, stand_in, wait_for
+from support import factor_table, finish, prefect_records, saved, stand_in, start, wait_for
 
 
 def test_only_the_servers_own_pages_and_programs_are_local():
@@ -67,15 +67,12 @@ def test_a_prefect_server_that_answers_503_gives_one_message(rankfold, monkeypat
     assert "503" in said
 
 
-@pytest.mark.slow
-def test_a_profile_that_leads_elsewhere_is_named(project, monkeypatch):
-    Path("profiles.toml").write_text(
-        'active = "team"\n[profiles.team]\nPREFECT_API_URL = "http://me:SECRET@127.0.0.1:1/api"'
-    )
+def test_a_profile_that_leads_elsewhere_is_named(project, prefect_api, monkeypatch):
+    api = prefect_api.replace("://", "://me:SECRET@")
+    Path("profiles.toml").write_text(f'active = "team"\n[profiles.team]\nPREFECT_API_URL = "{api}"')
     monkeypatch.setenv("PREFECT_PROFILES_PATH", "profiles.toml")
-    program = "from rankfold.runtime.servers import outside_records; print(*outside_records())"
-    said = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert "at http://***@127.0.0.1:1/api, as your Prefect profile says" in said
+    said = finish(start("validate", saved(factor_table(), "table.csv"))).err
+    assert f"at {api.replace('me:SECRET', '***')}, as your Prefect profile says" in said
 
 
 def test_the_secrets_of_a_url_are_stored_nowhere(rankfold, prefect_api):

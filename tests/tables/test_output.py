@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from python_calamine import CalamineWorkbook
 
@@ -133,6 +135,14 @@ def test_periods_durations_and_far_dates_read_back(tmp_path, name):
     assert written.month.fillna("").tolist() == ["2020-01", "", "2020-03"]
     assert pd.to_timedelta(written.lasted).tolist() == frame.lasted.tolist()
     assert str(written.until[0]).startswith("9999-12-31")
+
+
+def test_the_year_9999_as_spark_writes_it(tmp_path):
+    until = np.array(["9999-12-31", "2020-01-01"], "datetime64[us]")
+    rows, source = pa.table({"until": until, "x": [0.5, 1.7]}), tmp_path / "in.parquet"
+    pq.write_table(rows, source, use_deprecated_int96_timestamps=True, store_schema=False)
+    write_scored(open_table(str(source)), tmp_path / "out.csv", double, add)
+    assert pd.read_csv(tmp_path / "out.csv").until[0].startswith("9999-12-31")
 
 
 @pytest.mark.slow
