@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from rankfold.privacy import disable_telemetry
+from rankfold.runtime import prefect_internals
 from rankfold.runtime.servers import Child
 from support import Output, free_port, require, tethered, wait_for
 
@@ -147,6 +148,7 @@ def prefect_api(tmp_path_factory):
         server = Child("Prefect", "prefect_server")
     with server:
         yield f"{server.first_line()}/api"
+        prefect_internals.flush()  # or else the exit waits a minute to send logs to no server
 
 
 @pytest.fixture
