@@ -22,7 +22,7 @@ from rankfold.runtime.servers import lasting_connection
 from rankfold.tables.sources.frames import Frame, is_frame
 from rankfold.workspace import state_folder
 
-Location = str | os.PathLike[str]
+PathOrUrl = str | os.PathLike[str]
 
 
 class _Summarized:
@@ -53,7 +53,7 @@ class ScoreResult(_Summarized, ScoredBatch):
 
 
 def train(
-    data: Any = None, model: str | None = None, *, config: Location | None = None, **options: Any
+    data: Any = None, model: str | None = None, *, config: PathOrUrl | None = None, **options: Any
 ) -> TrainResult:
     """Fit a model, and register it as a new version of `model`.
 
@@ -72,8 +72,8 @@ def score(
     data: Any,
     model: str | None = None,
     *,
-    output: Location | None = None,
-    config: Location | None = None,
+    output: PathOrUrl | None = None,
+    config: PathOrUrl | None = None,
     **options: Any,
 ) -> ScoreResult:
     """Score a batch with `model`, and judge its drift. The result's `frame` is the scored table.
@@ -92,7 +92,7 @@ def score(
     return ScoreResult(**vars(replace(outcome, output="", summary=summary)), _load=lambda: frame)
 
 
-def _settings(model: str | None, config: Location | None, options: dict[str, Any]) -> Settings:
+def _settings(model: str | None, config: PathOrUrl | None, options: dict[str, Any]) -> Settings:
     flags = dotted(options | ({"model": model} if model else {}))
     return load_settings(os.fspath(config) if config else None, flags, "the call")
 

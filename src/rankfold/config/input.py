@@ -12,7 +12,6 @@ Format = Literal[
     "text", "excel", "parquet", "arrow", "delta", "jsonl", "npy", "npz", "mtx", "svmlight",
     "stata", "sas", "spss", "matlab", "arff",
 ]  # fmt: skip
-DecimalSeparator = Literal[".", ","]
 
 
 class InputSettings(ColumnSettings):
@@ -25,7 +24,7 @@ class InputSettings(ColumnSettings):
         pattern=r"^[\t !#-~]$",
         description="One character, not the quote; a blank means runs of blanks.",
     )
-    decimal: DecimalSeparator | None = Field(
+    decimal: Literal[".", ","] | None = Field(
         default=None, description="Settles numbers such as 1,234."
     )
     skip_rows: int | None = Field(default=None, ge=0, description="Rows above the header.")

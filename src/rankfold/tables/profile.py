@@ -19,10 +19,10 @@ _CODES += [*range(-1000, 0, 100), -1, -9, -9.9, -777, -7777, -888, -8888, -998, 
 _CODES_32 = np.array(_CODES, np.float32)  # So that they match in files of either precision.
 _FILL_VALUE = 1e30
 """NetCDF, historians and instruments mark a gap with a number beyond this."""
-_Summary = TypeVar("_Summary", "Tail", "Gaps", "Profile")
+_ByColumn = TypeVar("_ByColumn", "Tail", "Gaps", "Profile")
 
 
-def _by_field(function: Callable[..., Array], *summaries: _Summary) -> _Summary:
+def _by_field(function: Callable[..., Array], *summaries: _ByColumn) -> _ByColumn:
     """The summary whose arrays are `function` of these summaries' arrays."""
 
     def joined(values: list[Any]) -> Any:

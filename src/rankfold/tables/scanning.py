@@ -17,8 +17,7 @@ from rankfold.tables.parts import InMemory, InPlace, Part
 from rankfold.tables.profile import Profile
 from rankfold.tables.scratch import Scratch
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+Converted = TypeVar("Converted")
 _LABEL = "Reading"
 _BLOCKS_IN_FLIGHT = 4
 """Each holds its text and its numbers at once, so more would cost memory for little speed."""
@@ -123,11 +122,11 @@ def scan_once(
 
 
 def _in_order(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Iterator[Result]:
+    function: Callable[[InPlace], Converted], items: Iterable[InPlace], threads: int
+) -> Iterator[Converted]:
     """A threaded map that, unlike joblib's, draws an item only when a result has been taken."""
     with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Result]] = deque()
+        running: deque[Future[Converted]] = deque()
         for item in items:
             running.append(pool.submit(function, item))
             if len(running) > threads:

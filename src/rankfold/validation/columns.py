@@ -34,9 +34,9 @@ class _Wording(NamedTuple):
 
 def column_problems(dataset: Dataset, contract: Contract, training: bool) -> list[Problem]:
     """The entries of a list column are reported together, under the column's name."""
-    evidence = _Evidence.of(dataset, contract, training)
+    facts = _ColumnFacts.of(dataset, contract, training)
     failed: dict[str, tuple[list[int], bool]] = {}
-    for result in runner.run(list(contract.rules), evidence.facts):
+    for result in runner.run(list(contract.rules), facts.table):
         if reason := runner.failure_of(result):
             raise RankfoldError(f"The model's contract could not be checked: {reason}")
         config = result.expectation_config
@@ -49,7 +49,7 @@ def column_problems(dataset: Dataset, contract: Contract, training: bool) -> lis
         if rule in failed:
             columns, rejects = failed[rule]
             columns = sorted({sources[column]: column for column in reversed(columns)}.values())
-            for column, found in zip(columns, evidence.worded(rule, columns), strict=True):
+            for column, found in zip(columns, facts.worded(rule, columns), strict=True):
                 first_row = None if found.first_row is None else int(found.first_row) + 1
                 count = None if found.cells is None else int(found.cells)
                 problems.append(
@@ -66,16 +66,16 @@ def gone_empty(dataset: Dataset, contract: Contract) -> Array:
 
 
 @dataclass(frozen=True)
-class _Evidence:
+class _ColumnFacts:
     dataset: Dataset
-    facts: pd.DataFrame
-    """The table that the contract's suite is about."""
+    table: pd.DataFrame
+    """What the contract's suite is about: a row for each feature."""
     codes: SuspectCodes
     unknown: tuple[Array, Array]
     training: bool
 
     @classmethod
-    def of(cls, dataset: Dataset, contract: Contract, training: bool) -> "_Evidence":
+    def of(cls, dataset: Dataset, contract: Contract, training: bool) -> "_ColumnFacts":
         profile, bounds, inputs = dataset.profile, contract.bounds, dataset.inputs
         exempt = {*contract.layout.vouched, *inputs.levels, *inputs.lengths}
         codes = SuspectCodes.of(profile, np.array([name in exempt for name in inputs.sources]))
@@ -126,7 +126,7 @@ class _Evidence:
                 return _Wording("column has gone empty", profile.rows, 0, _IF_DEAD)
             case "often_missing":
                 problem = (
-                    f"{self.facts['missing_share'][column]:.0%} missing, far more than in training"
+                    f"{self.table['missing_share'][column]:.0%} missing, far more than in training"
                 )
                 return _Wording(problem, profile.gaps.count[column], profile.gaps.first_row[column])
             case "unknown_levels":
@@ -169,7 +169,7 @@ class _Evidence:
 
     def _out_of_range(self, above: bool, columns: list[int]) -> Iterator[_Wording]:
         dataset = self.dataset
-        bounds = self.facts["plausible_high" if above else "plausible_low"].to_numpy()[columns]
+        bounds = self.table["plausible_high" if above else "plausible_low"].to_numpy()[columns]
         found: list[tuple[int | None, int | None]] = [(None, None)] * len(columns)
         if dataset.resident is None or not is_sparse(dataset.resident):
             found = list(zip(*cells.beyond(dataset, np.array(columns), bounds, above), strict=True))

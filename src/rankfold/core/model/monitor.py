@@ -159,8 +159,8 @@ class Spikes:
 
 
 @dataclass(frozen=True)
-class Measured:
-    """Some rows, each on its own and not yet judged."""
+class UnjudgedRows:
+    """The statistics of some rows, each on its own, before any has raised an alarm."""
 
     diagnosis: Diagnosis
     ratios: dict[int, Array]
@@ -187,12 +187,12 @@ class Monitor:
         """Each row on its own. `monitoring/time_order` adds what the rows before it say."""
         result = out or Diagnosis.blank(values.shape[0])
         for rows in scoring_blocks(values):
-            measured = self.measure(self.scaler.z_scores(values[rows]), values[rows], result[rows])
-            measured.diagnosis.judge(measured.ratios)
+            unjudged = self.measure(self.scaler.z_scores(values[rows]), values[rows], result[rows])
+            unjudged.diagnosis.judge(unjudged.ratios)
         self._name_culprits(values, result, np.flatnonzero(result.alarm))
         return result
 
-    def measure(self, z: Matrix, values: Matrix, out: Diagnosis) -> Measured:
+    def measure(self, z: Matrix, values: Matrix, out: Diagnosis) -> UnjudgedRows:
         """Fills in T2, Q, the distance and the spikes of `out`, and the gaps of `z`."""
         scaler, limits = self.scaler, self.limits
         unusual = scaler.beyond(z, limits.spike)
@@ -215,7 +215,7 @@ class Monitor:
         ratios = limits.ratios(out.t2, out.q, out.distance) | {SPIKED: spiked}
         if self.dynamics:
             del ratios[T2]
-        return Measured(out, ratios, z, gaps, spikes)
+        return UnjudgedRows(out, ratios, z, gaps, spikes)
 
     def _name_culprits(self, values: Matrix, out: Diagnosis, rows: Array) -> None:
         """Fills in the causes of these rows. Bad readings that raise no alarm get no blame."""

@@ -6,7 +6,7 @@ from itertools import chain
 
 import pyarrow as pa
 
-from rankfold.config.input import DecimalSeparator
+from rankfold.core.model.inputs.numerals import DecimalSeparator
 from rankfold.errors import DataError
 from rankfold.tables import limits
 

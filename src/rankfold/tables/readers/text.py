@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from rankfold.config.input import DecimalSeparator, InputSettings
+from rankfold.config.input import InputSettings
 from rankfold.core.model.inputs import numerals
+from rankfold.core.model.inputs.numerals import DecimalSeparator
 from rankfold.errors import DataError
 from rankfold.tables import limits
 from rankfold.tables.inference.extent import Extent, PassedOver

@@ -153,12 +153,12 @@ class _Judge:
         monitor, dynamics = self.monitor, self.dynamics
         out, z = Diagnosis.blank(len(values)), monitor.scaler.z_scores(values)
         starts, frozen = self._bad_readings(z, starts, out)
-        measured, age = monitor.measure(z, values, out), ages(starts)
+        unjudged, age = monitor.measure(z, values, out), ages(starts)
 
         # A spike is left out here, or it would echo in the rows after it.
-        spikes, sound = measured.spikes.positions[measured.spikes.alone], z
-        lost = np.union1d(measured.gaps, spikes) if len(spikes) else measured.gaps
-        if len(measured.spikes.rows):
+        spikes, sound = unjudged.spikes.positions[unjudged.spikes.alone], z
+        lost = np.union1d(unjudged.gaps, spikes) if len(spikes) else unjudged.gaps
+        if len(unjudged.spikes.rows):
             sound = z.clip(-_FAR, _FAR)
             monitor.factor_model.fill(sound, lost)
         centred, unknown = sound.astype(np.float32, order="F"), locate(z, lost)
@@ -180,11 +180,11 @@ class _Judge:
             SHIFT: reduce(np.maximum, (np.abs(each).max(axis=1) for each in shifts)),
             LASTING: np.exp(lasting - dynamics.lasting_limit),
         }
-        out.judge({ALL_FROZEN: frozen / _MOSTLY} | measured.ratios | in_order)
+        out.judge({ALL_FROZEN: frozen / _MOSTLY} | unjudged.ratios | in_order)
         blank = np.flatnonzero(np.isnan(out.distance) & np.isnan(frozen))
         out.severity[blank], out.raised_by[blank], out.raised_by[:known] = np.nan, -1, -1
 
-        stored(z)[measured.gaps] = np.nan
+        stored(z)[unjudged.gaps] = np.nan
         alarms = np.flatnonzero(out.alarm)
         by = out.raised_by[alarms]
         level, step, shifted, lasted = (
