@@ -15,11 +15,10 @@ from rankfold.report import words
 from rankfold.report.columns import largest, names_of
 from rankfold.report.facts import ScoringFacts, TimelineFacts, TrainingFacts
 from rankfold.report.listings import FAR_PAST, logged_events, main_events
+from rankfold.report.words import NAMED
 from rankfold.validation import Result
 from rankfold.wording import counted, listed, number, percent
 
-_NAMED = 3
-"""Things that a sentence names before it says "and more": what fits on a line."""
 _TOO_MANY, _CHANCE = 2.5, 0.001
 """Alarms are news at this multiple of the normal rate, if chance gives so many this seldom."""
 
@@ -83,7 +82,7 @@ def summarise_scoring(facts: ScoringFacts) -> Summary:
         lines.append(f"Not judged, since the process was not running: {counted(idle, 'row')}.")
     news = [*_events(facts), *_drift(facts), *far_past]
     if too_many and not events and trace.blamed.any():
-        blamed = words.columns(names_of(facts.model, largest(trace.blamed, _NAMED)))
+        blamed = words.columns(names_of(facts.model, largest(trace.blamed, NAMED)))
         news.append(f"Most often to blame for the alarms: {blamed}.")
     result = facts.checked.result
     news += [*_sensors(facts), *_quarantine(result)]
@@ -126,7 +125,7 @@ def remarks(facts: TrainingFacts) -> Iterator[str]:
     if barely := fit.selection.barely_represented:
         yield f"The features keep little of {words.columns(barely)}."
     if count := fit.gross_row_count:
-        rows = facts.checked.dataset.row_numbers(fit.gross_rows[:_NAMED])
+        rows = facts.checked.dataset.row_numbers(fit.gross_rows[:NAMED])
         numbers = ", ".join(map(str, rows)) + ", ..." * (count > len(rows))
         yield f"Left out as too extreme to learn from: {counted(count, 'row')} ({numbers})."
     turned = ", varimax rotation" * bool(fit.options.rotation) + ", whitened" * fit.options.whiten
@@ -160,8 +159,8 @@ def _training_news(facts: TrainingFacts) -> Iterator[str]:
             f"{words.when(longest, dataset)} ({words.why_set_aside(longest)})."
         )
     if count := len(strays := fit.calibration.strays):
-        first = ", ".join(map(str, dataset.row_numbers(strays[:_NAMED])))
-        first += ", ..." if count > _NAMED else ""
+        first = ", ".join(map(str, dataset.row_numbers(strays[:NAMED])))
+        first += ", ..." if count > NAMED else ""
         yield (
             f"Alarms did not learn from {counted(count, 'scattered abnormal row')} ({first}), so "
             "rows like them will raise alarms. If they are normal, train with --keep-upsets."
@@ -213,7 +212,7 @@ def _cells(columns: Sequence[str], counts: Array, noun: str) -> str:
 
 
 def _events(facts: ScoringFacts) -> Iterator[str]:
-    named, count = main_events(facts.findings)[:_NAMED], len(facts.findings.events)
+    named, count = main_events(facts.findings)[:NAMED], len(facts.findings.events)
     for event in named:
         when = words.when(event, facts.checked.dataset)
         peak = f"up to {number(event.severity, 2)} times the limit"
@@ -230,7 +229,7 @@ def _drift(facts: ScoringFacts) -> Iterator[str]:
             f"{words.column(each.column)} ({words.SIGNALS[each.signal].title})"
             for each in drift.columns
         ]
-        yield f"Drifted: {listed(changes, _NAMED)}."
+        yield f"Drifted: {listed(changes, NAMED)}."
     elif drift.drifted:
         tripped = [words.SIGNALS[each.name].title for each in drift.signals if each.drifted]
         yield f"Drift shows in no one column, but in: {listed(tripped)}."
@@ -239,7 +238,7 @@ def _drift(facts: ScoringFacts) -> Iterator[str]:
 def _far_past(facts: ScoringFacts) -> Iterator[str]:
     """The worst row, unless the events that are named are about as bad."""
     worst = facts.trace.worst()
-    told = [event.severity for event in main_events(facts.findings)[:_NAMED]]
+    told = [event.severity for event in main_events(facts.findings)[:NAMED]]
     if len(worst.positions) and worst.severity[0] >= FAR_PAST * max([1, *told]):
         row = facts.checked.dataset.row_numbers(worst.positions)[0]
         causes = words.columns(names_of(facts.model, worst.causes[0][worst.causes[0] >= 0]))
@@ -258,11 +257,11 @@ def _sensors(facts: ScoringFacts) -> Iterator[str]:
         for each in findings.bad_readings
         if each.column not in dead
     ]:
-        yield f"Bad readings: {listed(bad, _NAMED)}."
+        yield f"Bad readings: {listed(bad, NAMED)}."
     if changes := [
         f"{words.column(each.column)} ({words.change(each)})" for each in findings.changes
     ]:
-        yield f"Constant in training, and changed: {listed(changes, _NAMED)}."
+        yield f"Constant in training, and changed: {listed(changes, NAMED)}."
 
 
 def _quarantine(result: Result) -> Iterator[str]:

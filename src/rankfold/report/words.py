@@ -10,6 +10,8 @@ from rankfold.core.monitoring.findings import Change, Event, Period
 from rankfold.tables import Dataset
 from rankfold.wording import listed, number
 
+NAMED = 3
+"""Things that a sentence names before it says "and more": what fits on a line."""
 _DIGITS = range(3, 16)
 """From as few as a reader wants, to as many as a float has."""
 _RESOLUTION = 0.05
@@ -46,8 +48,8 @@ def column(name: str) -> str:
     return f"column {name}" if name.replace(".", "").isdigit() else name
 
 
-def columns(names: Sequence[str], most: int = 3) -> str:
-    return listed([*map(column, names[:most]), *names[most:]], most)
+def columns(names: Sequence[str]) -> str:
+    return listed([*map(column, names[:NAMED]), *names[NAMED:]], NAMED)
 
 
 def precise(value: float, difference: float) -> str:

@@ -5,16 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rankfold.tables.dataset import Dataset
-    from rankfold.tables.layout import Layout
     from rankfold.tables.opening import open_table
     from rankfold.tables.sinks.destinations import check_output
     from rankfold.tables.sinks.output import write_scored, write_table
 
-__all__ = ["Dataset", "Layout", "check_output", "open_table", "write_scored", "write_table"]
+__all__ = ["Dataset", "check_output", "open_table", "write_scored", "write_table"]
 
 _MODULES = {
     "Dataset": "dataset",
-    "Layout": "layout",
     "check_output": "sinks.destinations",
     "open_table": "opening",
     "write_scored": "sinks.output",

@@ -27,9 +27,9 @@ def _batches() -> Any:
     return asset.add_batch_definition_whole_dataframe("whole")
 
 
-def suite_of(name: str, expectations: list[Any], meta: dict[str, Any] | None = None) -> Any:
+def suite_of(name: str, expectations: list[Any]) -> Any:
     _batches()  # A suite cannot be made before there is a context.
-    return gx.ExpectationSuite(name, expectations, meta=meta)
+    return gx.ExpectationSuite(name, expectations)
 
 
 def run(expectations: list[Any], frame: pd.DataFrame) -> list[Any]:

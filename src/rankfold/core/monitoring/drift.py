@@ -78,11 +78,6 @@ class SignalKind(StrEnum):
     UNSEEN_LEVELS = "unseen levels"
     CONSTANT_MOVED = "constant moved"
 
-    @property
-    def is_share(self) -> bool:
-        kinds = self.ALARM_RATE, self.SHARE_MISSING, self.UNSEEN_LEVELS, self.CONSTANT_MOVED
-        return self in kinds
-
 
 _COLUMN_KINDS = {
     SHIFT: SignalKind.COLUMN_SHIFT,

@@ -63,8 +63,6 @@ class Stability:
 
     loading_low: Array
     loading_high: Array
-    correlation_low: Array
-    correlation_high: Array
     variance_low: Array
     variance_high: Array
     verdicts: tuple[str, ...]
@@ -115,15 +113,14 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
         left, _, right = np.linalg.svd(mixing[:, :k].mT)
         rotation = left @ right @ rotation
     mean_change = resamples.change_in_mean(scores)
-    spreads = np.empty((2, len(basis), k))
+    spreads = np.empty((len(basis), k))
     for columns in row_blocks(basis, 2 * BATCH_CELLS // _RESAMPLES):
         image = resamples.change_in_product(resamples.z[:, columns], scores)
         image -= projection.mean[columns, None] * mean_change[:, None]
         image *= projection.weights[columns, None]
         image += (stretch[:, columns, None] - 1) * (2 * rest * basis[columns])
         axes = stretch[:, columns, None] * (basis[columns] @ within + image @ tilting)
-        spreads[0, columns] = (axes @ rotation).std(axis=0)
-        spreads[1, columns] = (axes * np.sqrt(new_values)[:, None] @ rotation).std(axis=0)
+        spreads[columns] = (axes @ rotation).std(axis=0)
 
     reach = stdtrit(max(len(resamples.runs) - 1, 1), (1 + _LEVEL) / 2)
     variances = np.einsum("ra,rab->rb", new_values, np.square(rotation))
@@ -131,18 +128,13 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
     factor = np.exp(reach * variances.std(axis=0) / (variances.mean(axis=0) + ROUNDING * values[0]))
     padding = (0, model.n_components - k)
     factor = np.pad(factor, padding, constant_values=np.nan)
-    direction, correlation = np.pad(
-        model.scaler.by_column(reach * spreads.mT, np.hypot),
-        ((0, 0), padding, (0, 0)),
-        constant_values=np.nan,
-    )
+    direction = model.scaler.by_column(reach * spreads.T, np.hypot)
+    direction = np.pad(direction, (padding, (0, 0)), constant_values=np.nan)
     overlaps = mixing @ rotation
     overlaps[:, :k] = projection.rotation[:k, :k].T @ overlaps[:, :k]
     return Stability(
         (model.components - direction).clip(-1, 1),
         (model.components + direction).clip(-1, 1),
-        model.loadings("correlation") - correlation,
-        model.loadings("correlation") + correlation,
         estimate / factor,
         estimate * factor,
         _verdicts(overlaps, model.n_components) + ("not assessed",) * padding[1],
