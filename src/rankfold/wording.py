@@ -3,8 +3,11 @@
 import math
 from collections.abc import Sequence
 
+NAMES_SHOWN = 5
+"""In a message: as many as fit on a line."""
 
-def listed(names: Sequence[str], most: int = 5) -> str:
+
+def listed(names: Sequence[str], most: int = NAMES_SHOWN) -> str:
     shown = ", ".join(names[:most])
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 

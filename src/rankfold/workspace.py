@@ -127,15 +127,19 @@ def create_database(path: Path, library: str, migrate: Callable[[Path], None]) -
         if not empty.exists():
             with TemporaryDirectory(dir=cache, ignore_cleanup_errors=True) as folder:
                 migrate(Path(folder, "empty.db"))
-                _copy_database(Path(folder, "empty.db"), empty)
+                _copy_whole(Path(folder, "empty.db"), empty)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            _copy_database(empty, path)
+            _copy_whole(empty, path)
 
 
-def _copy_database(source: Path, target: Path) -> None:
+def _copy_whole(source: Path, target: Path) -> None:
     partial = target.with_suffix(".partial")
     partial.unlink(missing_ok=True)
-    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(partial)) as new:
-        old.backup(new)
+    copy_database(source, partial)
     partial.replace(target)
+
+
+def copy_database(source: Path, target: Path) -> None:
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)

@@ -29,13 +29,11 @@ _NUMBERS = {
 
 
 def models(arguments: Namespace) -> None:
-    settings = arguments.settings
-    names = [settings.reference.name] if _is_named(arguments) else versions.model_names()
+    names = [named] if (named := _named(arguments)) else versions.model_names()
     found = []
     for name in names:
         aliases = versions.aliases(name)
-        of_name = versions.versions(name) or [versions.resolve(Reference(name))]
-        found += [_facts(version, aliases) for version in of_name]
+        found += [_facts(version, aliases) for version in versions.require_model(name)]
     if arguments.json:
         print_json(found)
     elif found:
@@ -48,7 +46,7 @@ def models(arguments: Namespace) -> None:
 def promote(arguments: Namespace) -> None:
     settings = arguments.settings
     reference = _reference(settings)
-    if not _is_named(arguments) or settings.model == settings.reference.name:
+    if not _named(arguments) or settings.model == settings.reference.name:
         reference = Reference(reference.name, CHALLENGER)
     with exclusively(reference.name), runs.owning_up([]) as changes:
         version = versions.resolve(reference)
@@ -80,9 +78,8 @@ def prune(arguments: Namespace) -> None:
     settings, dry_run = arguments.settings, arguments.dry_run
     if not settings.keep_days:
         raise ConfigError("Say how many days to keep: use --keep-days, or the setting keep_days.")
-    name = settings.reference.name if _is_named(arguments) else None
-    if name:
-        _require_model(name)
+    if name := _named(arguments):
+        versions.require_model(name)
     before = datetime.now(UTC) - timedelta(days=settings.keep_days)
     pruned = retention.prune(name, before, dry_run)
     flow_runs = 0 if dry_run else prune_flow_runs(before)
@@ -105,8 +102,7 @@ def report(arguments: Namespace) -> None:
 def _run_page(arguments: Namespace) -> Path:
     from rankfold.report import self_contained
 
-    settings = arguments.settings
-    name = settings.reference.name if _is_named(arguments) else None
+    settings, name = arguments.settings, _named(arguments)
     if name and settings.model != name and not arguments.batch:
         version = versions.resolve(settings.reference)
         if not (found := runs.search(name, f"attributes.run_id = '{version.run_id}'")):
@@ -126,7 +122,7 @@ def _timeline(arguments: Namespace) -> Path:
     if arguments.batch:
         raise ConfigError("--since shows many batches and --batch one. Give one of the two.")
     start, name = _moment(arguments.since), _reference(arguments.settings).name
-    _require_model(name)
+    versions.require_model(name)
     if not (batches := batches_since(name, start)):
         raise ConfigError(f"{name} has scored no batch since {start:%Y-%m-%d %H:%M %Z}.")
     page = state_folder("reports") / f"{name}-timeline.html"
@@ -147,13 +143,10 @@ def _moment(text: str) -> datetime:
         ) from None
 
 
-def _require_model(name: str) -> None:
-    if not versions.versions(name):
-        versions.resolve(Reference(name))  # says which models there are
-
-
-def _is_named(arguments: Namespace) -> bool:
-    return bool(arguments.name or vars(arguments)["set:model"] or arguments.config)
+def _named(arguments: Namespace) -> str | None:
+    """The model's name, if the command line gave one or gave the settings."""
+    is_named = arguments.name or vars(arguments)["set:model"] or arguments.config
+    return arguments.settings.reference.name if is_named else None
 
 
 def _reference(settings: Settings) -> Reference:
@@ -183,7 +176,7 @@ def _row(facts: dict[str, Any]) -> list[str]:
     return [
         f"{facts['model']}/{facts['version']}",
         ", ".join(facts["aliases"]),
-        facts["created"][:16].replace("T", " "),
+        f"{datetime.fromisoformat(facts['created']):%Y-%m-%d %H:%M}",
         facts["origin"],
         number("rows", ","),
         number("columns", ","),

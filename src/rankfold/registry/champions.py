@@ -2,8 +2,6 @@
 
 from datetime import datetime
 
-from mlflow.exceptions import MlflowException
-
 from rankfold.config.names import CHALLENGER, CHAMPION, Reference
 from rankfold.errors import ConfigError
 from rankfold.registry.store import client, store_errors
@@ -13,7 +11,8 @@ from rankfold.registry.versions import (
     find,
     has_files,
     record,
-    resolve,
+    registered,
+    require_model,
     tag,
     time_of,
     versions,
@@ -96,8 +95,7 @@ def roll_back(
             if current:
                 record(current, f"Rolled back: {reason}")
             return current, previous
-    if not versions(name):
-        resolve(Reference(name))  # says which models there are
+    require_model(name)
     raise ConfigError(
         f"No earlier champion of {name} is in the store, so there is none to go back to. "
         f"Choose one with `rankfold promote {name}/VERSION`."
@@ -109,15 +107,11 @@ def _usable(reference: Reference) -> Version | None:
     return version if version and has_files(version) else None
 
 
-@store_errors()
 def _predecessors(name: str, current: Version | None) -> list[int]:
     """The champions before `current`, the latest last. It may have got its alias in MLflow."""
-    try:
-        stored = client().get_registered_model(name).tags.get(_LINE)
-    except MlflowException as error:
-        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-            return []
-        raise
+    if not (model := registered(name)):
+        return []
+    stored = model.tags.get(_LINE)
     line = [int(number) for number in stored.split(",")] if stored else _first_line(name, current)
     return line[: line.index(current.number)] if current and current.number in line else line
 

@@ -36,7 +36,7 @@ def prune(model: str | None, before: datetime, dry_run: bool = False) -> Pruned:
             f"tags.model = '{name}'",
             "tags.process LIKE 'process-%'",  # not a run that the user has put in the experiment
             "attributes.status != 'RUNNING'",
-            f"attributes.start_time < {int(before.timestamp() * 1000)}",
+            f"attributes.start_time < {runs.milliseconds_of(before)}",
         ]
         old = [run for run in runs.search(name, *terms) if run.id not in kept]
         sizes += [_prune_run(run, dry_run) for run in old if "pruned" not in run.tags]

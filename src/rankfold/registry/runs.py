@@ -2,7 +2,6 @@
 
 import json
 import logging
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -42,7 +41,7 @@ class RunRecord:
 
     @classmethod
     def of(cls, run: MlflowRun) -> Self:
-        started = datetime.fromtimestamp(run.info.start_time / 1000, UTC)
+        started = moment_of(run.info.start_time)
         return cls(run.info.run_id, started, run.info.artifact_uri, run.data.tags, run.data.metrics)
 
 
@@ -62,10 +61,9 @@ class Run:
         curves: Mapping[str, Sequence[tuple[int, float]]] | None = None,
         tags: Mapping[str, object] | None = None,
     ) -> None:
-        now = int(time.time() * 1000)
-        series = {name: [(0, value)] for name, value in (metrics or {}).items()} | {
-            **(curves or {})
-        }
+        now = milliseconds_of(datetime.now(UTC))
+        single = {name: [(0, value)] for name, value in (metrics or {}).items()}
+        series = {**single, **(curves or {})}
         client().log_batch(
             self.id,
             metrics=[
@@ -144,7 +142,7 @@ def finished_runs(model: str | None, count: int | None = 1, **tags: str) -> list
 
 
 def finished_since(model: str, start: datetime, kind: str) -> list[RunRecord]:
-    started = f"attributes.start_time >= {int(start.timestamp() * 1000)}"
+    started = f"attributes.start_time >= {milliseconds_of(start)}"
     return search(model, _FINISHED, f"tags.kind = '{kind}'", started)
 
 
@@ -176,6 +174,15 @@ def download(run_id: str, path: str, folder: Path | None = None) -> Path:
 def read_json(run_id: str, path: str) -> Any:
     with TemporaryDirectory() as folder:
         return json.loads(download(run_id, path, Path(folder)).read_bytes())
+
+
+def milliseconds_of(moment: datetime) -> int:
+    """Since 1970, which is how MLflow keeps a time."""
+    return int(moment.timestamp() * 1000)
+
+
+def moment_of(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)
 
 
 def search_key(text: str) -> str:

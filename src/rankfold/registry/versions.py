@@ -10,14 +10,22 @@ from pathlib import Path
 from typing import Self
 
 from mlflow.artifacts import download_artifacts, list_artifacts
-from mlflow.entities.model_registry import ModelVersion
-from mlflow.exceptions import MlflowException
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 from rankfold.config.names import CHAMPION, Reference
 from rankfold.errors import ConfigError, RankfoldError
-from rankfold.registry.runs import Run, download
-from rankfold.registry.store import StoreError, artifact_root, client, store_errors, tracking_uri
+from rankfold.registry.runs import Run, download, moment_of
+from rankfold.registry.store import (
+    StoreError,
+    artifact_root,
+    client,
+    ignoring,
+    store_errors,
+    tracking_uri,
+)
+from rankfold.wording import NAMES_SHOWN
 
+_ABSENT = "RESOURCE_DOES_NOT_EXIST"
 _HISTORY = "history."
 _STAMP = "%Y-%m-%d %H.%M.%S.%f"
 _LONGEST_TAG = 4000
@@ -37,7 +45,7 @@ class Version:
 
     @classmethod
     def of(cls, found: ModelVersion) -> Self:
-        created = datetime.fromtimestamp(found.creation_timestamp / 1000, UTC)
+        created = moment_of(found.creation_timestamp)
         folder = (found.source or "").rpartition("/")[0]
         return cls(found.name, int(found.version), found.run_id or "", folder, created, found.tags)
 
@@ -66,14 +74,15 @@ def model_names() -> list[str]:
 
 
 @store_errors()
+def registered(name: str) -> RegisteredModel | None:
+    with ignoring(_ABSENT):
+        return client().get_registered_model(name)
+    return None
+
+
 def aliases(name: str) -> dict[str, int]:
-    try:
-        found = client().get_registered_model(name).aliases
-    except MlflowException as error:
-        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-            return {}
-        raise
-    return {alias: int(number) for alias, number in found.items()}
+    model = registered(name)
+    return {alias: int(number) for alias, number in model.aliases.items()} if model else {}
 
 
 @store_errors()
@@ -89,27 +98,29 @@ def find(reference: Reference) -> Version | None:
     number = reference.version
     if number is None and (number := aliases(reference.name).get(reference.alias)) is None:
         return None
-    try:
+    with ignoring(_ABSENT):
         return Version.of(client().get_model_version(reference.name, str(number)))
-    except MlflowException as error:
-        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-            return None
-        raise
+    return None
 
 
 def resolve(reference: Reference) -> Version:
     if version := find(reference):
         return version
     name = reference.name
-    if versions(name):
-        if reference.alias == CHAMPION and reference.version is None:
-            raise ConfigError(
-                f"{name} has no champion. Go back to the one before with `rankfold rollback {name}`"
-                f", or choose one with `rankfold promote {name}/VERSION`."
-            )
-        raise ConfigError(f"There is no {reference}. `rankfold models {name}` lists what there is.")
-    names = model_names()
-    known = get_close_matches(name, names, n=5, cutoff=0)
+    require_model(name)
+    if reference.alias == CHAMPION and reference.version is None:
+        raise ConfigError(
+            f"{name} has no champion. Go back to the one before with `rankfold rollback {name}`"
+            f", or choose one with `rankfold promote {name}/VERSION`."
+        )
+    raise ConfigError(f"There is no {reference}. `rankfold models {name}` lists what there is.")
+
+
+def require_model(name: str) -> list[Version]:
+    """Its versions. If it has none, the error says which models there are."""
+    if found := versions(name):
+        return found
+    known = get_close_matches(name, model_names(), n=NAMES_SHOWN, cutoff=0)
     hint = f", or choose one with --model: {', '.join(known)}" if known else ""
     raise ConfigError(f"There is no model named {name!r}. Make it with `rankfold train`{hint}.")
 
@@ -122,11 +133,8 @@ def create_version(name: str, run: Run, path: str, tags: Mapping[str, str]) -> V
             if part.name in _FILES:
                 shutil.copytree(part, root / run.id / part.name, copy_function=_link)
         folder = (root / run.id).as_uri()
-    try:
+    with ignoring("RESOURCE_ALREADY_EXISTS"):
         client().create_registered_model(name, tags={"rankfold": "true"})
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
-            raise
     version = Version.of(client().create_model_version(name, f"{folder}/{path}", run.id, {**tags}))
     run.changes.append(f"registered {version}")
     return version

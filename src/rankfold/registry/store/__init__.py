@@ -85,6 +85,16 @@ def store_errors() -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def ignoring(error_code: str) -> Iterator[None]:
+    """As `suppress`, since MLflow has one class for all its errors."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != error_code:
+            raise
+
+
 @cache
 def _open(uri: str) -> MlflowClient:
     if database := local_database():

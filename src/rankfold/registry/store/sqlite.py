@@ -6,8 +6,8 @@ without a backup. `test_sqlite_store.py` fails when a release changes what this 
 
 import logging
 import sqlite3
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -20,7 +20,7 @@ from mlflow import MlflowClient
 from mlflow.store.db.utils import _upgrade_db
 
 from rankfold.errors import RankfoldError
-from rankfold.workspace import create_database
+from rankfold.workspace import copy_database, create_database
 
 SCHEME = "sqlite:///"
 _BUSY_SECONDS = 60
@@ -45,7 +45,7 @@ def prepare(database: Path) -> None:
 def drop_details(database: Path, run_id: str, kept_metrics: Sequence[str]) -> None:
     """Delete a run's parameters and other metrics, which are most of its size in the database."""
     others = f"run_uuid = ? AND key NOT IN ({', '.join('?' * len(kept_metrics))})"
-    with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection, connection:
+    with _transaction(database) as connection:
         connection.execute("DELETE FROM params WHERE run_uuid = ?", [run_id])
         for table in ("metrics", "latest_metrics"):
             connection.execute(f"DELETE FROM {table} WHERE {others}", [run_id, *kept_metrics])
@@ -53,7 +53,7 @@ def drop_details(database: Path, run_id: str, kept_metrics: Sequence[str]) -> No
 
 def _create(database: Path) -> None:
     MlflowClient(f"{SCHEME}{database}").search_experiments(max_results=1)
-    with closing(sqlite3.connect(database)) as connection, connection:
+    with _transaction(database) as connection:
         # MLflow points its default experiment into the current folder. Opening the copy mends that.
         connection.execute("UPDATE experiments SET artifact_location = '/new/artifacts/0'")
         connection.execute("CREATE TABLE rankfold_location AS SELECT '/new' AS folder")
@@ -78,7 +78,7 @@ def _migrate(database: Path) -> None:
 
 
 def _revision(database: Path) -> str | None:
-    with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection:
+    with _transaction(database) as connection:
         tables = connection.execute("SELECT name FROM sqlite_master").fetchall()
         if ("alembic_version",) not in tables:
             return None
@@ -89,25 +89,26 @@ def _upgrade(database: Path, backup: Path) -> None:
     """A migration is no transaction, so it runs on a copy, which then comes back in one."""
     with TemporaryDirectory(dir=database.parent) as folder:
         copy = Path(folder, "copy.db")
-        _copy(database, copy)
-        _copy(copy, backup)
+        copy_database(database, copy)
+        copy_database(copy, backup)
         engine = sqlalchemy.create_engine(f"{SCHEME}{copy}", poolclass=sqlalchemy.NullPool)
         _upgrade_db(engine)  # type: ignore[no-untyped-call]
-        _copy(copy, database)
+        copy_database(copy, database)
     logging.getLogger("rankfold").info(
         f"Migrated the store to MLflow {version('mlflow')}. The old database is kept as {backup}."
     )
 
 
-def _copy(source: Path, target: Path) -> None:
-    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
-        old.backup(new)
+@contextmanager
+def _transaction(database: Path) -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection, connection:
+        yield connection
 
 
 def _follow_move(database: Path) -> None:
     """MLflow stores absolute paths: a moved store would fail, and a copy write to the original."""
     here = database.parent
-    with closing(sqlite3.connect(database, timeout=_BUSY_SECONDS)) as connection, connection:
+    with _transaction(database) as connection:
         connection.execute("CREATE TABLE IF NOT EXISTS rankfold_location (folder TEXT)")
         last_seen = "SELECT folder FROM rankfold_location"
         if connection.execute(last_seen).fetchall() == [(str(here),)]:
