@@ -1,12 +1,12 @@
 """Which columns are features, and how their cells are read."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from rankfold.config.section import Section
 
 
-class ColumnSettings(BaseModel):
+class ColumnSettings(Section):
     """Columns are given by name, or by a pattern with `*` and `?`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     keep: tuple[str, ...] = Field(
         default=(), description="Columns carried to the output, not features."

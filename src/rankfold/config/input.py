@@ -12,6 +12,9 @@ Format = Literal[
     "text", "excel", "parquet", "arrow", "delta", "jsonl", "npy", "npz", "mtx", "svmlight",
     "stata", "sas", "spss", "matlab", "arff",
 ]  # fmt: skip
+CELL_BYTES = 8
+"""A table's numbers are held as 64-bit floats."""
+_MEGABYTE = 2**20
 
 
 class InputSettings(ColumnSettings):
@@ -86,4 +89,8 @@ class InputSettings(ColumnSettings):
 
     @property
     def chunk_cells(self) -> int:
-        return max(1, int(self.chunk_mb * 2**20) // 8)
+        return max(1, int(self.chunk_mb * _MEGABYTE) // CELL_BYTES)
+
+    @property
+    def memory_bytes(self) -> int:
+        return int(self.memory_mb * _MEGABYTE)

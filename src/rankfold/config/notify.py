@@ -6,12 +6,11 @@ from typing import Literal, get_args
 
 from pydantic import ConfigDict, Field, RootModel, model_serializer
 
-from rankfold.config.schedules import Section
+from rankfold.config.names import VARIABLE
+from rankfold.config.section import Section
 from rankfold.errors import ConfigError
 
 Topic = Literal["event", "drift", "rejected", "failure", "challenger"]
-
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 class Address(RootModel[str]):
@@ -21,7 +20,7 @@ class Address(RootModel[str]):
 
     @model_serializer
     def __str__(self) -> str:
-        if _VARIABLE.fullmatch(self.root):
+        if VARIABLE.fullmatch(self.root):
             return self.root
         return f"{scheme[0] if (scheme := re.match(r'[a-z0-9]+://', self.root)) else ''}***"
 
@@ -31,7 +30,7 @@ class Address(RootModel[str]):
     def expanded(self) -> str:
         """Each `${NAME}` is replaced as it stands, since it may hold the whole URL."""
         try:
-            return _VARIABLE.sub(lambda found: os.environ[found[1]], self.root)
+            return VARIABLE.sub(lambda found: os.environ[found[1]], self.root)
         except KeyError as error:
             raise ConfigError(f"notify.urls needs the variable {error.args[0]}.") from None
 

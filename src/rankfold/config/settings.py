@@ -7,7 +7,8 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from rankfold.config.input import InputSettings
 from rankfold.config.names import Reference, Source
 from rankfold.config.notify import Notify
-from rankfold.config.schedules import GrowingTable, Inbox, Schedules, Section
+from rankfold.config.schedules import GrowingTable, Inbox, Schedules
+from rankfold.config.section import Section
 from rankfold.config.validation import ValidationSettings
 from rankfold.core.fit.options import FitOptions
 

@@ -10,7 +10,7 @@ import numpy as np
 from rankfold.core.model.cells import Array
 from rankfold.registry.runs import Run
 from rankfold.registry.versions import Version, download_files, file_names
-from rankfold.tables.row_sketch import RowSketch, checksum_of
+from rankfold.tables.row_sketch import MODULUS, RowSketch, checksum_of
 
 _FOLDER, _FILE = "fit", "rows.npz"
 _NEGLIGIBLE_SHARE = 0.01
@@ -58,7 +58,7 @@ class HeldRows:
                 break
             if int(sums[rows]) == checksum:
                 is_held[:rows] = True
-            elif (int(sums[-1]) - int(sums[-rows - 1])) % 2**64 == checksum:
+            elif (int(sums[-1]) - int(sums[-rows - 1])) % MODULUS == checksum:
                 is_held[-rows:] = True
         return is_held
 

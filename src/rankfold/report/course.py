@@ -9,12 +9,11 @@ import numpy as np
 from rankfold.core.model.cells import Array
 from rankfold.core.model.monitor import Setup
 from rankfold.core.monitoring.findings import Event, Period
+from rankfold.core.monitoring.time_order.timeline import CLOCK_CHANGE
 from rankfold.report.carried import row_times
 from rankfold.report.figures.chart import SHADING_AXIS, Spec, axis, text
 from rankfold.tables import Dataset
 
-_CLOCK_CHANGE = 3_600_000
-"""In milliseconds. A clock without a zone goes back this far in autumn, though the rows go on."""
 _AROUND = 20
 """Rows shown on each side of a short event: enough to see what was normal."""
 
@@ -68,7 +67,7 @@ def _in_order(times: Any, positions: Array) -> Array | None:
     ticks = times[known].tz_localize(None).as_unit("ms").asi8
     onward = ticks * np.sign(ticks[-1] - ticks[0])
     setback = (np.maximum.accumulate(onward) - onward).max()
-    if setback >= min(_CLOCK_CHANGE + 1, np.ptp(onward) / 2):
+    if np.timedelta64(setback, "ms") > CLOCK_CHANGE or setback >= np.ptp(onward) / 2:
         return None
     filled = np.interp(positions, positions[known], ticks).astype(np.int64).astype("datetime64[ms]")
     return np.asarray(np.datetime_as_string(filled, "ms" if (ticks % 1000).any() else "s"))

@@ -125,8 +125,7 @@ def remarks(facts: TrainingFacts) -> Iterator[str]:
     if barely := fit.selection.barely_represented:
         yield f"The features keep little of {words.columns(barely)}."
     if count := fit.gross_row_count:
-        rows = facts.checked.dataset.row_numbers(fit.gross_rows[:NAMED])
-        numbers = ", ".join(map(str, rows)) + ", ..." * (count > len(rows))
+        numbers = _first_rows(facts, fit.gross_rows, count)
         yield f"Left out as too extreme to learn from: {counted(count, 'row')} ({numbers})."
     turned = ", varimax rotation" * bool(fit.options.rotation) + ", whitened" * fit.options.whiten
     yield f"Scaling: {fit.options.scaling}{turned}. Solver: {fit.solver}."
@@ -159,12 +158,16 @@ def _training_news(facts: TrainingFacts) -> Iterator[str]:
             f"{words.when(longest, dataset)} ({words.why_set_aside(longest)})."
         )
     if count := len(strays := fit.calibration.strays):
-        first = ", ".join(map(str, dataset.row_numbers(strays[:NAMED])))
-        first += ", ..." if count > NAMED else ""
+        first = _first_rows(facts, strays, count)
         yield (
             f"Alarms did not learn from {counted(count, 'scattered abnormal row')} ({first}), so "
             "rows like them will raise alarms. If they are normal, train with --keep-upsets."
         )
+
+
+def _first_rows(facts: TrainingFacts, positions: Array, count: int) -> str:
+    numbers = facts.checked.dataset.row_numbers(positions[:NAMED])
+    return ", ".join(map(str, numbers)) + ", ..." * (count > len(numbers))
 
 
 def _training_lines(facts: TrainingFacts) -> Iterator[str]:

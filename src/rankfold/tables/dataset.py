@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from rankfold.core.model.cells import Array, Matrix
+from rankfold.core.model.cells import Array, Matrix, is_sparse
 from rankfold.core.model.inputs import InputSchema, names, targets
 from rankfold.core.model.inputs.roles import Reason
 from rankfold.core.model.inputs.traits import Storage
@@ -84,6 +84,10 @@ class Dataset:
     @property
     def carried(self) -> tuple[str, ...]:
         return tuple(self.types)
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.resident is not None and is_sparse(self.resident)
 
     @property
     def placed_parts(self) -> list[tuple[int, Part]]:
@@ -191,8 +195,9 @@ class Dataset:
         """All but these rows (ascending positions)."""
         dropped = np.union1d(self.dropped, self.row_numbers(rows) - 1)
         rest = replace(self, parts=self._filtered(rows, only=False), resident=None, dropped=dropped)
-        left = np.delete(np.arange(self.rows), rows) if self.resident is not None else None
-        resident = None if self.resident is None else self.resident[left]
+        resident = self.resident
+        if resident is not None:
+            resident = resident[np.delete(np.arange(self.rows), rows)]
         return replace(rest, profile=rest.profile_of(self.features), resident=resident)
 
     def with_gaps_for_text(self, features: Sequence[str]) -> "Dataset":
@@ -265,7 +270,7 @@ def _digests(
 def _merge_digests(
     first: tuple[RowSketch, int], later: tuple[RowSketch, int]
 ) -> tuple[RowSketch, int]:
-    return first[0].merge(later[0]), (first[1] + later[1]) % 2**64
+    return first[0].merge(later[0]), (first[1] + later[1]) % row_sketch.MODULUS
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from itertools import chain
 
 import pyarrow as pa
 
-from rankfold.config.input import InputSettings
+from rankfold.config.input import CELL_BYTES, InputSettings
 from rankfold.core.model.inputs import InputSchema, lists, names, roles
 from rankfold.core.model.inputs.numerals import Notation, NumberReader, missing_codes
 from rankfold.core.model.inputs.roles import Reason
@@ -79,7 +79,7 @@ class _Opening:
         while (rows := opened[-1][1].rows_in_place) is not None:
             cells += rows * len(plan.numbers)
             if not (following := next(tables, None)):
-                if isinstance(engine, Cluster) or 8 * cells > self.settings.memory_mb * 2**20:
+                if isinstance(engine, Cluster) or CELL_BYTES * cells > self.settings.memory_bytes:
                     pieces = [*self._pieces(opened, plan)]
                     return self._scanned(scan_in_place(pieces, plan, engine), plan)
                 break

@@ -16,7 +16,7 @@ SIZE = 2**15
 """Hashes kept, in half a megabyte. Of a history of ten million rows, that is one in 300."""
 _LEAST_EVIDENCE = 5
 """With fewer sampled rows than this beyond chance, a share says nothing."""
-_MODULUS = 2**64
+MODULUS = 2**64
 """Hashes have 64 bits."""
 
 
@@ -76,7 +76,7 @@ class RowSketch:
     def merge(self, other: "RowSketch") -> "RowSketch":
         found, places = np.unique(np.r_[self.hashes, other.hashes], return_inverse=True)
         counts = np.bincount(places, np.r_[self.counts, other.counts]).astype(np.int64)
-        checksum = (self.checksum + other.checksum) % _MODULUS
+        checksum = (self.checksum + other.checksum) % MODULUS
         return RowSketch(found[:SIZE], counts[:SIZE], self.rows + other.rows, checksum)
 
     def share_in(self, seen: "RowSketch") -> float:
@@ -88,7 +88,7 @@ class RowSketch:
         if (self.rows, self.checksum) == (seen.rows, seen.checksum):
             return 1.0
         limit = min(
-            each.hashes[-1] if not each.is_complete else _MODULUS - 1 for each in (self, seen)
+            each.hashes[-1] if not each.is_complete else MODULUS - 1 for each in (self, seen)
         )
         sampled = self.counts * (self.hashes <= limit)
         chance = 1 - np.count_nonzero(seen.counts == 1) / seen.counts.sum()

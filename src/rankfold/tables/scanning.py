@@ -98,7 +98,7 @@ def scan_once(
         return [(block, Census.of(block, plan)) for block in piece.read(plan.numbers, plan.held)]
 
     positions = {name: position for position, name in enumerate(plan.numbers)}
-    room = settings.memory_mb * 2**20 if isinstance(engine, Threads) else 0
+    room = settings.memory_bytes if isinstance(engine, Threads) else 0
     threads = min(_BLOCKS_IN_FLIGHT, engine.workers if isinstance(engine, Threads) else 2)
     total, spool = None, None
     spooled: list[Part] = []

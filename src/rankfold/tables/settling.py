@@ -71,7 +71,7 @@ def settle(table: Scanned, engine: Threads | Cluster) -> Dataset:
         parts=table.scan.parts,
         resident=table.resident,
         engine=engine,
-        memory=int(table.settings.memory_mb * 2**20) // 2,
+        memory=table.settings.memory_bytes // 2,
         protected=tuple(Path(file.location.address) for file in table.reading.files),
         spool=table.scan.spool,
         ragged=tuple(table.reading.ragged),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rankfold.core.model.cells import Array, is_sparse
+from rankfold.core.model.cells import Array
 from rankfold.core.model.inputs import names, numerals
 from rankfold.core.model.inputs.roles import Reason
 from rankfold.errors import RankfoldError
@@ -171,7 +171,7 @@ class _ColumnFacts:
         dataset = self.dataset
         bounds = self.table["plausible_high" if above else "plausible_low"].to_numpy()[columns]
         found: list[tuple[int | None, int | None]] = [(None, None)] * len(columns)
-        if dataset.resident is None or not is_sparse(dataset.resident):
+        if not dataset.is_sparse:
             found = list(zip(*cells.beyond(dataset, np.array(columns), bounds, above), strict=True))
         for bound, (count, row) in zip(bounds, found, strict=True):
             side, end = ("above", "most") if above else ("below", "least")

@@ -47,7 +47,8 @@ class Result:
             for each in problems[:SHOWN]
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["{:<{}}  {:<{}}  {:>{}}  {:>{}}".format(*_paired(row, widths)) for row in rows]
+        forms = [f"{side}{width}" for side, width in zip("<<>>", widths, strict=True)]
+        lines = ["  ".join(map(format, row, forms)) for row in rows]
         if len(problems) > SHOWN:
             lines.append(f"... and {len(problems) - SHOWN:,} more")
         advice = dict.fromkeys(each.advice for each in problems[:SHOWN] if each.advice)
@@ -64,10 +65,6 @@ class Rejected(DataError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.name, self.result)
-
-
-def _paired(row: tuple[str, ...], widths: list[int]) -> list[Any]:
-    return [each for pair in zip(row, widths, strict=True) for each in pair]
 
 
 def _number(value: int | None) -> str:

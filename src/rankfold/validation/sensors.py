@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rankfold.core.model.cells import is_sparse
 from rankfold.core.model.inputs.schema import most_dead, mostly_words
 from rankfold.tables.dataset import Dataset
 from rankfold.validation.columns import gone_empty
@@ -26,7 +25,7 @@ def tolerate(dataset: Dataset, contract: Contract, share: float, strays: bool) -
     With `strays`, the odd word in a live sensor's column becomes a gap too.
     """
     profile, features = dataset.profile, np.array(dataset.features, object)
-    if not share or (dataset.resident is not None and is_sparse(dataset.resident)):
+    if not share or dataset.is_sparse:
         return Tolerated(dataset, contract)
     needed = np.array(contract.bounds["may_be_absent"]) == 0
     absent = np.array([name in dataset.absent for name in features])

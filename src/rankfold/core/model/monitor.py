@@ -157,6 +157,10 @@ class Spikes:
         alone = np.bincount(rows[far])[rows[far]] < max(2, _SPIKED_SHARE * z.shape[1])
         return cls(unusual[far], rows[far], columns[far], sizes[far], alone)
 
+    def familiar(self, limits: Limits) -> Array:
+        """Which are alone, and of a size that training was full of."""
+        return self.alone & (self.sizes >= limits.familiar_spike)
+
 
 @dataclass(frozen=True)
 class UnjudgedRows:
@@ -197,7 +201,7 @@ class Monitor:
         scaler, limits = self.scaler, self.limits
         unusual = scaler.beyond(z, limits.spike)
         spikes = Spikes.among(z, unusual, scaler, limits.spike)
-        familiar = spikes.alone & (spikes.sizes >= limits.familiar_spike)
+        familiar = spikes.familiar(limits)
         spiked = np.full(z.shape[0], np.nan)
         if len(spikes.rows):
             stored(z)[spikes.positions[familiar]] = np.nan
@@ -224,8 +228,7 @@ class Monitor:
             if np.isfinite(self.limits.familiar_spike):
                 unusual = self.scaler.beyond(z, self.limits.spike)
                 spikes = Spikes.among(z, unusual, self.scaler, self.limits.spike)
-                familiar = spikes.alone & (spikes.sizes >= self.limits.familiar_spike)
-                stored(z)[spikes.positions[familiar]] = np.nan
+                stored(z)[spikes.positions[spikes.familiar(self.limits)]] = np.nan
             self.accuse_by_level(out, some, z)
 
     def accuse_by_level(self, out: Diagnosis, rows: Array, z: Array) -> None:

@@ -116,10 +116,8 @@ def held_out_errors(new: Model, old: Model, rows: Array) -> tuple[float, float, 
     few wild cells do not decide. Last comes the standard error of their difference.
     """
     rows = rows[:: max(1, len(rows) // _HIDDEN_ROWS)]
-    truth, numbers = (
-        translated(rows, new.inputs, old.inputs),
-        old.scaler.source[: old.scaler.numbers],
-    )
+    truth = translated(rows, new.inputs, old.inputs)
+    numbers = old.scaler.source[: old.scaler.numbers]
     hidden = np.zeros(truth.shape, dtype=bool)
     hidden[:, numbers] = np.random.default_rng(0).random((len(truth), len(numbers))) < _HIDDEN_SHARE
     hidden &= np.isfinite(truth)

@@ -12,14 +12,13 @@ from rankfold.core.model.inputs.categories import LabelCounts
 from rankfold.core.model.inputs.roles import Reason
 from rankfold.errors import DataError
 from rankfold.tables.dataset import Dataset
+from rankfold.wording import NAMES_SHOWN, listed
 
 _LABEL = re.compile(
     r"(.*[ _.])?(target|label|labels|class|outcome)|response|quality|(y|is_?)?anomaly|y"
 )
 _MOST_LABELS = 3
 """More two-valued columns than this at a table's end are flags, and no labels."""
-_NAMES_SHOWN = 5
-"""In a message: as many as fit on a line."""
 _MISREAD = (Reason.NUMBERS_IN_TEXT, Reason.OTHER_TYPE)
 _TEXT = (Reason.MOSTLY_TEXT, Reason.CATEGORY, Reason.FREE_TEXT)
 _MOST_TEXT_BESIDE_ONE = 2
@@ -74,8 +73,9 @@ def advice_on(dataset: Dataset) -> Iterator[str]:
     if unused:
         one = len(unused) == 1
         every = "" if one else " for one, or --categories for all"
+        named = listed([*map(repr, unused)])
         yield (
-            f"{_listed(unused)} could be used as {'a category' if one else 'categories'}: "
+            f"{named} could be used as {'a category' if one else 'categories'}: "
             f"add --category {quote(unused[0])}{every}."
         )
 
@@ -92,7 +92,7 @@ def require_understood(
     if features and not is_leftover:
         return
     order = list(dict.fromkeys([*misread, *text, *reasons]))
-    found = "; ".join(f"{name[:40]!r}: {reasons[name]}" for name in order[:_NAMES_SHOWN])
+    found = "; ".join(f"{name[:40]!r}: {reasons[name]}" for name in order[:NAMES_SHOWN])
     cures = ["If it was misread, set input.delimiter, input.skip_rows or input.numeric."]
     if Reason.CATEGORY in reasons.values():
         cures.append("To use its categories, add --categories.")
@@ -102,9 +102,3 @@ def require_understood(
         f"Of the columns of {table}, only {features[0]!r} was read as numbers ({found}). "
         f"{' '.join(cures)} To train on that column alone, add --include {quote(features[0])}."
     )
-
-
-def _listed(columns: Sequence[str]) -> str:
-    shown = ", ".join(map(repr, columns[:_NAMES_SHOWN]))
-    more = len(columns) - _NAMES_SHOWN
-    return f"{shown} and {more:,} more" if more > 0 else shown

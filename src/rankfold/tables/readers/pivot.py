@@ -19,6 +19,7 @@ from rankfold.core.model.cells import Array
 from rankfold.core.model.inputs import names
 from rankfold.errors import ConfigError, DataError
 from rankfold.tables import limits
+from rankfold.tables.blocks import decoded
 from rankfold.tables.inference.form import STATUS, kind_of
 from rankfold.tables.readers.raw import RawTable, streamed
 
@@ -160,7 +161,7 @@ def readings_of(raw: RawTable, rule: Pivot, count: int) -> Iterator[pa.Table]:
             limits.require_at_most(
                 limits.GRID_CELLS, count, "readings or more", "Split it by time."
             )
-            cells = {name: _plain(table[own[name]]) for name in own}
+            cells = {name: table[at].cast(decoded(table[at].type)) for name, at in own.items()}
             time, tag, value = cells[rule.time], cells[rule.tag], cells[rule.value]
             if rule.time_of_day in cells:
                 halves = _as_text(time), _as_text(cells[rule.time_of_day])
@@ -170,10 +171,6 @@ def readings_of(raw: RawTable, rule: Pivot, count: int) -> Iterator[pa.Table]:
                 [time, _as_text(tag).dictionary_encode(), value, codes.dictionary_encode()],
                 ["time", "tag", "value", "quality"],
             )
-
-
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -22,11 +22,13 @@ from rankfold.tables.sources.files import File, unpacked
 from rankfold.tables.sources.frames import Frame, NewRows
 from rankfold.tables.sources.locations import Location, is_database, listing_of
 from rankfold.tables.sources.remote import download
+from rankfold.wording import listed
 
 Origin = str | Frame | NewRows
 
 _SPARSE = ("npz", "mtx", "svmlight")
 _LABEL = "label"
+_NUMBERED = re.compile(r"column_(\d+)")
 _SVMLIGHT = re.compile(rb"(#.*\s+)*[-+]?[\d.]+( +qid:\d+)?( +\d+:[-+.\deE]+){2}")
 """A label and two pairs of index and value. These files mostly end in .txt, or in nothing."""
 _PEEK_BYTES = 4096
@@ -108,7 +110,7 @@ class Reading:
         for file in self.files:
             with file.blamed():
                 parts.append(arrays.read_svmlight(file))
-        trained = [int(name[7:]) + 1 for name in self._known if re.fullmatch(r"column_\d+", name)]
+        trained = [int(found[1]) + 1 for found in map(_NUMBERED.fullmatch, self._known) if found]
         width = max(*trained, *(matrix.shape[1] for matrix, _ in parts), 1)
         for matrix, _ in parts:
             matrix.resize((matrix.shape[0], width))
@@ -135,9 +137,8 @@ class Reading:
             others += rest
         if others:
             others.sort(key=lambda name: name.rpartition("/")[2].startswith((".", "_")))
-            more = f" and {len(others) - _MOST_NAMED:,} more" * (len(others) > _MOST_NAMED)
-            listed = ", ".join(others[:_MOST_NAMED]) + more
-            self._notes[f"Passed over in {self.name}, as no table of its own: {listed}."] = None
+            named = listed(others, _MOST_NAMED)
+            self._notes[f"Passed over in {self.name}, as no table of its own: {named}."] = None
         return files
 
     def _format(self, file: File) -> Format:

@@ -40,6 +40,7 @@ from rankfold.tables.readers.raw import (
 )
 from rankfold.tables.readers.records import NO_HEADER, PREAMBLE_ROWS, read_grid
 from rankfold.tables.sources.files import File
+from rankfold.wording import counted
 
 _HEAD_BYTES = 2**20
 """One read of this mostly holds all the lines that show the table."""
@@ -261,8 +262,9 @@ class _Body:
                 "false. If a cell really holds those lines, set it to true."
             )
         else:
-            fields = "1 field" if found == 1 else f"{found:,} fields"
-            problem = f"has {fields} where the others have {self.extent.form.width:,}"
+            problem = (
+                f"has {counted(found, 'field')} where the others have {self.extent.form.width:,}"
+            )
             cure = (
                 "The file may be cut short. If it is not, set input.delimiter, or "
                 "input.last_line if the table ends above that line."

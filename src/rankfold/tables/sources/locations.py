@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from rankfold.config.input import Format
+from rankfold.config.names import VARIABLE
 from rankfold.errors import ConfigError, RankfoldError
 from rankfold.privacy import redact_url, without_secrets
 
@@ -33,7 +34,6 @@ FORMATS: dict[str, Format] = {
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zip")
 
 _DATABASE = re.compile(r"(sqlite|postgres|postgresql|mysql|mariadb|mssql|oracle)(\+\w+)?://")
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _NO_TABLE = re.compile(
     r"(^|/)(\.|~\$|(_temporary|__macosx)/|(read_?me[^/]*|licen[cs]e|changelog|notice)\.txt$)"
 )
@@ -64,7 +64,7 @@ def expand(url: str) -> str:
             raise ConfigError(f"A URL needs the environment variable {match[1]}, which is not set.")
         return quote(os.environ[match[1]], safe="")
 
-    return _VARIABLE.sub(value, url)
+    return VARIABLE.sub(value, url)
 
 
 def file_system_of(url: str) -> tuple[Any, str]:
@@ -80,7 +80,7 @@ def file_system_of(url: str) -> tuple[Any, str]:
 
     authority, _, key = url.removeprefix("s3://").partition("/")
     store, bucket = FileSystem.from_uri(f"s3://{expand(authority)}")
-    key = unquote(expand(key)) if _VARIABLE.search(key) else key
+    key = unquote(expand(key)) if VARIABLE.search(key) else key
     return ArrowFSWrapper(store, skip_instance_cache=True), f"{bucket}/{key}".rstrip("/")
 
 

@@ -16,7 +16,7 @@ PAUSE = 5
 SECOND = np.timedelta64(1, "s")
 _MICROSECONDS = 1e6
 """In a second. Times are held in this unit, which spans any year that a table may have."""
-_CLOCK_CHANGE = np.timedelta64(1, "h")
+CLOCK_CHANGE = np.timedelta64(1, "h")
 """A clock without a zone goes back by up to this much in autumn, though the rows go on."""
 _RARELY = 0.01
 """If more of the steps than this go back, the rows are out of order, and it is not the clock."""
@@ -127,7 +127,7 @@ def _by_time(order: Array, times: Array, groups: Array | None) -> Array:
     none = np.timedelta64(0, "s")
     if (steps < none).sum() > (steps > none).sum():  # newest first, also among equal times
         order, steps = order[::-1], -steps
-    if (steps < none).sum() <= _RARELY * len(steps) and not (steps <= -_CLOCK_CHANGE).any():
+    if (steps < none).sum() <= _RARELY * len(steps) and not (steps <= -CLOCK_CHANGE).any():
         return order
     keys = [times[order]] if groups is None else [times[order], groups[order]]
     result: Array = order[np.lexsort(keys)]
