@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rankfold.core.model.cells import Array, Matrix, is_sparse
+from rankfold.core.model.inputs.traits import CELL_SHOWN
 from rankfold.tables.blocks import Block
 
 _NINES = [99.9, 99.99, 999.9, 999.99, 999.25, 9999.9, 9999.99]
@@ -137,7 +138,7 @@ class Profile:
         example = np.full(width, "", object)
         for column in np.flatnonzero(broken):
             cells, row = block.cells.get(names[column]), first_broken[column]
-            example[column] = str(values[row, column] if cells is None else cells[row])[:40]
+            example[column] = str(values[row, column] if cells is None else cells[row])[:CELL_SHOWN]
         last = values[[-1]].toarray()[0] if is_sparse(values) else values[-1].copy()
         gaps = Gaps.of(columns[gap], rows[gap], values.shape)
         tails = Tail.of(values, low, 1), Tail.of(values, -high, -1)

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rankfold.errors import DataError
+from rankfold.wording import LINE_SHOWN
 
 SHOWN = 12
 """Problems in a message: as many as fit on a screen beside the advice."""
@@ -72,4 +73,4 @@ def _number(value: int | None) -> str:
 
 
 def _printable(name: str) -> str:
-    return name[:60] if name.isprintable() else repr(name[:60])
+    return name[:LINE_SHOWN] if name.isprintable() else repr(name[:LINE_SHOWN])

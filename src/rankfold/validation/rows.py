@@ -14,13 +14,17 @@ from great_expectations.expectations.registry import list_registered_expectation
 from rankfold.config.validation import ExpectationSettings
 from rankfold.core.model.cells import Array, dense
 from rankfold.core.model.inputs import names
+from rankfold.core.model.inputs.traits import CELL_SHOWN
 from rankfold.errors import ConfigError
 from rankfold.tables.dataset import Dataset
 from rankfold.validation import runner
 from rankfold.validation.result import Problem
 from rankfold.validation.types import Compared, comparable, compared_as, typed
+from rankfold.wording import LINE_SHOWN
 
 _COLUMN_KEYS = ("column", "column_A", "column_B", "column_list")
+_REASON_SHOWN = 100
+"""Characters of a library's complaint, which stands in one cell of the table of problems."""
 
 
 @dataclass(frozen=True)
@@ -152,11 +156,11 @@ def _failure(result: Any, present: Sequence[str]) -> Failure:
         for key, value in config.kwargs.items()
         if key not in (*_COLUMN_KEYS, "batch_id")
     )
-    problem = f"fails {config.type}" + (f" ({stated[:60]})" if stated else "")
+    problem = f"fails {config.type}" + (f" ({stated[:LINE_SHOWN]})" if stated else "")
     if reason := runner.failure_of(result):
-        problem = f"{config.type} cannot be checked: {' '.join(reason.split())[:100]}"
+        problem = f"{config.type} cannot be checked: {' '.join(reason.split())[:_REASON_SHOWN]}"
     elif "observed_value" in result.result:
-        problem += f": found {str(result.result['observed_value'])[:40]}"
+        problem += f": found {str(result.result['observed_value'])[:CELL_SHOWN]}"
     rows = np.array(result.result.get("unexpected_index_list") or [], int)
     count, first_row = (len(rows), int(rows.min()) + 1) if len(rows) else (None, None)
     column = ", ".join(_columns_of(config.kwargs, present)) or "(table)"

@@ -10,6 +10,7 @@ from rankfold.core.model.cells import is_sparse
 from rankfold.core.model.inputs import names
 from rankfold.core.model.inputs.categories import LabelCounts
 from rankfold.core.model.inputs.roles import Reason
+from rankfold.core.model.inputs.traits import CELL_SHOWN
 from rankfold.errors import DataError
 from rankfold.tables.dataset import Dataset
 from rankfold.wording import NAMES_SHOWN, listed
@@ -92,7 +93,7 @@ def require_understood(
     if features and not is_leftover:
         return
     order = list(dict.fromkeys([*misread, *text, *reasons]))
-    found = "; ".join(f"{name[:40]!r}: {reasons[name]}" for name in order[:NAMES_SHOWN])
+    found = "; ".join(f"{name[:CELL_SHOWN]!r}: {reasons[name]}" for name in order[:NAMES_SHOWN])
     cures = ["If it was misread, set input.delimiter, input.skip_rows or input.numeric."]
     if Reason.CATEGORY in reasons.values():
         cures.append("To use its categories, add --categories.")

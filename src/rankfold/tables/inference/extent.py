@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from rankfold.core.model.inputs.traits import CELL_SHOWN
 from rankfold.errors import DataError
 from rankfold.tables.inference.form import Form, Row
 
@@ -13,6 +14,8 @@ _LARGER = 2
 """A later section with this many times the rows may be the table that the user means."""
 _SLACK = 20
 """Lines by which a legend may outgrow a short table before it is taken for a section."""
+_CELLS_QUOTED = 10
+"""Enough to fill the quotation of a line, without joining all of a wide one."""
 
 
 def masked(row: Row) -> str:
@@ -116,7 +119,8 @@ class PassedOver:
         elif joins:
             self.spans[-1] = (self.spans[-1][0], line, self.spans[-1][2])
         else:
-            self.spans.append((line, line, " ".join(" ".join(row[:10]).split())[:40]))
+            text = " ".join(" ".join(row[:_CELLS_QUOTED]).split())
+            self.spans.append((line, line, text[:CELL_SHOWN]))
 
     def add_rest(self, lines: Iterable[tuple[int, Row]], table_rows: int | None) -> None:
         """What follows the table. If that is a section, it may not have far more rows."""

@@ -29,6 +29,8 @@ _APART, _MOST_NAMES = 3, 0.8
 """Most names that are numbers lie this many ranges outside their columns; data hardly ever."""
 _FEW, _PLENTY = 5, 100
 """Rows or columns: fewer show no range and are in order by chance, and more show nothing new."""
+_CELLS_SHOWN = 4
+"""Of a row in doubt: enough for the user to tell names from data."""
 
 
 @dataclass(frozen=True)
@@ -215,7 +217,7 @@ def _is_header_of_numbers(rows: Sequence[Row], form: Form, has_rival: bool) -> b
         return bool(apart and run >= 2 * _FEW)
     if sum(map(bool, signs)) == 1 and (counts or (apart and whole)):
         raise DataError(
-            f"Its first row ({', '.join(first[:4])}, ...) could be names or data. "
+            f"Its first row ({', '.join(first[:_CELLS_SHOWN])}, ...) could be names or data. "
             "Set input.header_rows to 1 or 0."
         )
     return sum(map(bool, signs)) > 1

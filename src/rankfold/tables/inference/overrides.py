@@ -9,9 +9,7 @@ from rankfold.core.model.inputs.roles import Reason
 from rankfold.core.model.inputs.traits import Traits
 from rankfold.errors import ConfigError
 from rankfold.tables.layout import Layout
-
-_COLUMNS_SHOWN = 8
-"""Enough to show how the file spells its names."""
+from rankfold.wording import COLUMNS_SHOWN
 
 
 @dataclass(frozen=True)
@@ -110,11 +108,11 @@ def is_carried(name: str, reason: Reason) -> bool:
 def _named(setting: str, pattern: str, columns: Sequence[str]) -> list[str]:
     if found := names.matching(pattern, columns):
         return found
-    more = ", ..." if len(columns) > _COLUMNS_SHOWN else ""
+    more = ", ..." if len(columns) > COLUMNS_SHOWN else ""
     raise ConfigError(
         f"{setting} names {pattern!r}, but there is no such column"
         f"{names.suggestion(pattern, columns)}. "
-        f"The columns are {', '.join(columns[:_COLUMNS_SHOWN])}{more}."
+        f"The columns are {', '.join(columns[:COLUMNS_SHOWN])}{more}."
     )
 
 

@@ -15,6 +15,7 @@ from rankfold.tables.readers.lines import blocks_of
 from rankfold.tables.readers.raw import RawTable, streamed
 from rankfold.tables.readers.records import table_of
 from rankfold.tables.sources.files import File
+from rankfold.wording import LINE_SHOWN
 
 _BYTES_PER_CELL = 2
 """Text to parse at once for each cell of a chunk. As Python values it grows about eightfold."""
@@ -76,7 +77,7 @@ def _record(line: bytes) -> dict[str, Any]:
         record = None
     if not isinstance(record, dict):
         raise DataError(
-            f"The line {line[:60].decode(errors='replace')!r} is not a whole JSON object. "
+            f"The line {line[:LINE_SHOWN].decode(errors='replace')!r} is not a whole JSON object. "
             "Expected one object on each line, or an array of objects."
         )
     return record

@@ -17,11 +17,13 @@ from pandas.tseries.api import guess_datetime_format
 from rankfold.config.input import InputSettings
 from rankfold.core.model.cells import Array
 from rankfold.core.model.inputs import names
+from rankfold.core.monitoring.time_order.timeline import MICROSECONDS
 from rankfold.errors import ConfigError, DataError
 from rankfold.tables import limits
 from rankfold.tables.blocks import decoded
 from rankfold.tables.inference.form import STATUS, kind_of
 from rankfold.tables.readers.raw import RawTable, streamed
+from rankfold.wording import COLUMNS_SHOWN
 
 _TIME = re.compile(r".*(time|date|zeit|datum).*|ts|t|epoch")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.]*( ?[AP]M)?")
@@ -57,6 +59,8 @@ _MOST_REPEATED = 0.05
 """A clock set back repeats a few times. More repeats mean that another column parts the rows."""
 _EPOCH_MILLISECONDS = 1e11
 """As seconds this would be the year 5138, so a larger time is in milliseconds."""
+_QUALITIES_SHOWN = 6
+"""In a message: a historian has a few grades each of good, uncertain and bad."""
 
 
 @dataclass(frozen=True)
@@ -81,8 +85,12 @@ class Pivot:
         return cls(**{**stored, "good": tuple(stored["good"])})
 
     @property
+    def required(self) -> list[str]:
+        return [self.time, self.tag, self.value]
+
+    @property
     def columns(self) -> list[str]:
-        return [self.time, self.tag, self.value, *filter(None, [self.quality, self.time_of_day])]
+        return [*self.required, *filter(None, [self.quality, self.time_of_day])]
 
 
 def find_pivot(sample: pa.Table, settings: InputSettings, trained: Pivot | None) -> Pivot | None:
@@ -93,9 +101,8 @@ def find_pivot(sample: pa.Table, settings: InputSettings, trained: Pivot | None)
     if settings.pivot_columns:
         for name in settings.pivot_columns:
             if len(names.matching(name, columns)) != 1:
-                raise ConfigError(
-                    f"input.pivot_columns names {name!r}; the columns are {', '.join(columns[:8])}."
-                )
+                shown = ", ".join(columns[:COLUMNS_SHOWN])
+                raise ConfigError(f"input.pivot_columns names {name!r}; the columns are {shown}.")
         time, tag, value, *rest = (names.matching(x, columns)[0] for x in settings.pivot_columns)
         found = Pivot(time, tag, value, next(iter(rest), None))
         return (
@@ -104,7 +111,7 @@ def find_pivot(sample: pa.Table, settings: InputSettings, trained: Pivot | None)
             else found
         )
     if trained:  # A batch may also come wide already.
-        is_long = all(names.matching(name, columns) for name in trained.columns[:3])
+        is_long = all(names.matching(name, columns) for name in trained.required)
         return trained if is_long else None
     guessed = _guess(sample)
     if settings.pivot and not guessed:
@@ -152,8 +159,8 @@ def _usual_kind(column: pa.ChunkedArray) -> str:
 def readings_of(raw: RawTable, rule: Pivot, count: int) -> Iterator[pa.Table]:
     """One file's rows as time, tag, value and quality, after `count` from earlier files."""
     found = [names.matching(name, raw.sample.column_names) for name in rule.columns]
-    if not all(found[:3]):
-        raise DataError(f"It lacks one of the columns {', '.join(rule.columns[:3])}.")
+    if not all(found[: len(rule.required)]):
+        raise DataError(f"It lacks one of the columns {', '.join(rule.required)}.")
     own = {name: each[0] for name, each in zip(rule.columns, found, strict=True) if each}
     for piece in raw.pieces((), "."):
         for table in piece([*own.values()]):
@@ -190,7 +197,7 @@ def pivoted(
 
     order = np.lexsort((clock, codes))
     series = np.split(order, np.cumsum(np.bincount(codes))[:-1])
-    intervals = [np.diff(clock[each]) / 1e6 for each in series]
+    intervals = [np.diff(clock[each]) / MICROSECONDS for each in series]
     if sum(np.count_nonzero(each == 0) for each in intervals) > _MOST_REPEATED * len(order):
         raise DataError(
             f"It has several readings of one {rule.tag!r} at one {rule.time!r}. Keep one source's "
@@ -208,7 +215,7 @@ def pivoted(
     rule = replace(rule, seconds=seconds, holds=rule.holds or holds)
     holds |= rule.holds or {}
 
-    slots = clock - clock % max(1, round(seconds * 1e6))
+    slots = clock - clock % max(1, round(seconds * MICROSECONDS))
     latest_first = np.argsort(-clock, kind="stable")
     rows, latest = np.unique(slots[latest_first], return_index=True)
     own_slots = [slots[each] for each in series]
@@ -221,7 +228,7 @@ def pivoted(
             cells = [time.take(latest_first[latest[start : start + step]])]
             for name, own, at in zip(tags, series, own_slots, strict=True):
                 last = np.searchsorted(at, wanted, "right") - 1
-                stale = wanted - at[last] >= max(1, round(holds[name] * 1e6))
+                stale = wanted - at[last] >= max(1, round(holds[name] * MICROSECONDS))
                 cells.append(
                     value.take(pa.array(own[last], mask=(last < 0) | stale | bad[own[last]]))
                 )
@@ -265,7 +272,7 @@ def _microseconds(time: pa.Array, name: str) -> Array:
     cells = encoded.dictionary.to_pandas()
     numbers = cells if pa.types.is_temporal(time.type) else pd.to_numeric(cells, errors="coerce")
     if not pa.types.is_temporal(time.type) and numbers.notna().all():
-        unit = 1e3 if numbers.max() > _EPOCH_MILLISECONDS else 1e6
+        unit = 1e3 if numbers.max() > _EPOCH_MILLISECONDS else MICROSECONDS
         clock = (numbers.to_numpy(float) * unit).round().astype(np.int64)
     else:
         clock = _parsed_times(cells.astype(str).str.strip(), name)
@@ -310,7 +317,7 @@ def _good(quality: pa.Array, rule: Pivot) -> tuple[str, ...]:
     if len(found) == 1 and not STATUS.match(*found):
         return tuple(found)
     raise DataError(
-        f"Its column {rule.quality!r} holds {', '.join(sorted(found)[:6])}. "
+        f"Its column {rule.quality!r} holds {', '.join(sorted(found)[:_QUALITIES_SHOWN])}. "
         "Say which of these mean a good reading with input.good_quality."
     )
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from rankfold.core.model.inputs.numerals import DecimalSeparator
 from rankfold.errors import DataError
 from rankfold.tables import limits
+from rankfold.wording import LINE_SHOWN
 
 Piece = Callable[[Collection[str]], Iterable[pa.Table]]
 """Given the names of the columns needed, yields consecutive rows with at least those columns."""
@@ -57,7 +58,7 @@ class Leftovers:
     def add_ragged(self, line: RaggedLine, cure: str) -> None:
         if not self.keep_ragged:
             raise DataError(
-                f"Line {line.line:,} {line.problem}: {line.text[:60]!r}. {cure} "
+                f"Line {line.line:,} {line.problem}: {line.text[:LINE_SHOWN]!r}. {cure} "
                 "With --quarantine FILE, such lines are set aside."
             )
         if len(self.ragged) >= limits.RAGGED_LINES:

@@ -13,7 +13,7 @@ from . import lists, names, numerals, series
 from .categories import MOST_LABELS, OTHER, LabelCounts, encode
 from .numerals import Notation, NumberReader
 from .roles import Reason, reason_by_type
-from .traits import Storage
+from .traits import CELL_SHOWN, Storage
 
 DEAD_IN_TIME_ORDER = 0.1
 """The share of its sensors that a model of a running plant does without. One is always down."""
@@ -344,7 +344,7 @@ def _entries(name: str, column: Any, length: int) -> Array:
 def require_numbers(columns: Mapping[str, Any], numbers: Array) -> None:
     for at, row in np.argwhere(np.isinf(numbers.T))[:1]:
         name, column = [*columns.items()][at]
-        cell = str(column.iloc[row])[:40]
+        cell = str(column.iloc[row])[:CELL_SHOWN]
         problem = "its decimal separator differs from the column's"
         if not numerals.is_ambiguous(cell):
             problem = "expected a number"

@@ -9,7 +9,7 @@ from ..cells import Array
 from . import series
 from .categories import LabelCounts, encode
 from .schema import InputSchema, require_numbers
-from .traits import Storage
+from .traits import CELL_SHOWN, Storage
 
 _MOST_NUMBERED_CLASSES = 20
 """A target with more distinct whole numbers than this is an amount, such as an age."""
@@ -48,8 +48,9 @@ def target_of(
         return inputs.with_gaps(numbers[:, 0])
     codes = encode(column, classes, inputs.gaps)
     for row in np.flatnonzero(codes == len(classes))[:1]:
+        cell = str(column.iloc[row])[:CELL_SHOWN]
         raise ValueError(
-            f"The target {name!r} holds {str(column.iloc[row])[:40]!r}, a class that training did "
-            "not have. Train on all the rows to learn it."
+            f"The target {name!r} holds {cell!r}, a class that training did not have. "
+            "Train on all the rows to learn it."
         )
     return np.where(np.isnan(codes), -1, codes).astype(np.int64)

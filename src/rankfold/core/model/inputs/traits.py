@@ -14,6 +14,8 @@ _EXACT_DIGITS = 15
 """A 64-bit float keeps so many."""
 EXACT = 10.0**_EXACT_DIGITS
 """Whole numbers from here up may not survive as floats."""
+CELL_SHOWN = 40
+"""Characters of a cell that a message quotes: enough to find it by, and half a line."""
 
 
 class Storage(Enum):
@@ -111,7 +113,7 @@ def traits_of(values: Array, storage: Sequence[Storage], text: Any) -> list[Trai
     texts = np.flatnonzero([each is Storage.TEXT for each in storage])
     if len(texts):
         firsts = text.iloc[np.arange(len(texts)) * values.shape[1] + wordy[texts].argmax(axis=1)]
-        examples[texts] = np.where(words[texts], firsts.fillna("").str.strip().str[:40], "")
+        examples[texts] = np.where(words[texts], firsts.fillna("").str.strip().str[:CELL_SHOWN], "")
         numeric = finite[texts].any(axis=1)
         text, texts = text[np.repeat(numeric, values.shape[1])].str.strip(), texts[numeric]
 

@@ -14,7 +14,7 @@ from rankfold.core.model.cells import Array
 PAUSE = 5
 """After this many usual intervals without a row, a sequence starts afresh. A weekend is none."""
 SECOND = np.timedelta64(1, "s")
-_MICROSECONDS = 1e6
+MICROSECONDS = 1e6
 """In a second. Times are held in this unit, which spans any year that a table may have."""
 CLOCK_CHANGE = np.timedelta64(1, "h")
 """A clock without a zone goes back by up to this much in autumn, though the rows go on."""
@@ -86,7 +86,7 @@ class Timeline:
         if self.times is None:
             return None
         if self.is_counted:
-            return f"{self.times[row].astype(np.int64) / _MICROSECONDS:.15g}"
+            return f"{self.times[row].astype(np.int64) / MICROSECONDS:.15g}"
         moment = pd.Timestamp(self.times[row])
         local = moment.tz_localize("UTC").tz_convert(self.zone) if self.zone else moment
         return str(local.isoformat(" "))
@@ -98,7 +98,7 @@ class Timeline:
 def stamps_of(times: Any) -> Array:
     """A pandas Index as datetime64, in UTC if it has a zone."""
     if not isinstance(times, pd.DatetimeIndex):
-        return np.asarray((times.to_numpy() * _MICROSECONDS).round(), "datetime64[us]")
+        return np.asarray((times.to_numpy() * MICROSECONDS).round(), "datetime64[us]")
     return np.array((times.tz_convert(None) if times.tz else times).as_unit("us"))
 
 
