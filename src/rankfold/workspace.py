@@ -20,6 +20,11 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+_FOLDER_LETTERS, _PROJECT_DIGITS = 40, 8
+"""A project's name is short enough for a list in Prefect, and 32 bits keep it its own."""
+_CLAIM_DIGITS = 12
+"""48 random bits: no two runs on record get the same tag."""
+
 
 def state_folder(*parts: str) -> Path:
     root = Path(".rankfold").resolve()
@@ -57,7 +62,8 @@ def project_name() -> str:
         if not file.exists():
             file.write_text(uuid4().hex)
         digest = sha256(file.read_bytes() + bytes(folder)).hexdigest()
-    return f"{re.sub(r'[^A-Za-z0-9]+', '-', folder.name)[:40]}-{digest[:8]}".lstrip("-")
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", folder.name)[:_FOLDER_LETTERS]
+    return f"{readable}-{digest[:_PROJECT_DIGITS]}".lstrip("-")
 
 
 @dataclass(frozen=True)
@@ -87,7 +93,7 @@ def claim() -> Iterator[Claim]:
     if current := _current_claim.get():
         yield current
         return
-    new = Claim(state_folder("running") / uuid4().hex[:12])
+    new = Claim(state_folder("running") / uuid4().hex[:_CLAIM_DIGITS])
     with FileLock(new.lock_file):
         new.scratch.mkdir()
         token = _current_claim.set(new)

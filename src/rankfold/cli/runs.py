@@ -14,6 +14,7 @@ from rankfold.runtime.imports import imports_done
 from rankfold.terminal import print_json, tell
 
 _DRIFT_STATUS = 4
+"""The next exit status after those in `errors.py`, so that a script can tell them apart."""
 
 
 def train(arguments: Namespace) -> None:

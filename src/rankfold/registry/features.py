@@ -11,6 +11,7 @@ from rankfold.errors import ConfigError
 from rankfold.registry import versions
 from rankfold.registry.runs import Run, download, finished_runs, search_key
 from rankfold.registry.store import client, store_errors
+from rankfold.wording import NAMES_SHOWN
 
 _FOLDER = "features"
 
@@ -32,7 +33,9 @@ def load_features(model: str, batch: str) -> Any:
         tags["version"] = str(versions.resolve(reference).number)
     runs = finished_runs(reference.name, 1, **tags)
     if not runs:
-        recent = [run.tags["batch"] for run in finished_runs(reference.name, 5, kind="score")]
+        recent = [
+            run.tags["batch"] for run in finished_runs(reference.name, NAMES_SHOWN, kind="score")
+        ]
         hint = f"The latest batches are: {', '.join(recent)}." if recent else "It has scored none."
         raise ConfigError(f"MLflow has no features of batch {batch!r} from {model}. {hint}")
     return features_of(runs[0].id)

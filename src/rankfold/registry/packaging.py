@@ -50,6 +50,10 @@ _REQUIREMENTS = ["mlflow", "numpy", "pandas", "scipy"]
 _PARAMETERS = ParamSchema([ParamSpec("diagnose", "boolean", False)])
 _LISTED_NAMES = 2000
 """MLflow reads metadata with a slow YAML parser whenever it loads the model."""
+_ROUNDING = 1e-9
+"""Of the largest feature: the same sums, taken in another order, differ by far less."""
+_DIGEST_DIGITS = 12
+"""48 bits: no two releases of the scoring code will share a name."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ def verify(run: Run, model: Model, rows: Array) -> None:
     loaded = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
     found = loaded.predict(model.inputs.frame_of(rows))
     expected = model.transform(rows)
-    tolerance = 1e-9 * np.nanmax(np.abs(expected), initial=0)
+    tolerance = _ROUNDING * np.nanmax(np.abs(expected), initial=0)
     if not np.allclose(np.asarray(found), expected, rtol=0, atol=tolerance, equal_nan=True):
         raise RankfoldError(
             "The model read back from the store gives other features than the one just fitted, so "
@@ -192,7 +196,7 @@ def _copy_scoring_code(folder: Path) -> Path:
     root = Path(__file__).parents[1]
     files = [*sorted(root.glob("core/model/**/*.py")), root / "registry" / "served.py"]
     digest = sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-    package = folder / f"rankfold_scoring_{digest[:12]}"
+    package = folder / f"rankfold_scoring_{digest[:_DIGEST_DIGITS]}"
     for file in files:
         target = package / file.relative_to(root)
         shutil.copyfile(file, _new_folder(target.parent) / target.name)

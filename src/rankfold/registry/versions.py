@@ -31,6 +31,8 @@ _STAMP = "%Y-%m-%d %H.%M.%S.%f"
 _LONGEST_TAG = 4000
 """Some of MLflow's stores refuse a tag of more than 5,000 bytes."""
 _FILES = ("model", "monitoring", "fit")
+_MOST_MODELS = 1000
+"""The most that MLflow gives in one answer."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Version:
 
 @store_errors()
 def model_names() -> list[str]:
-    models = client().search_registered_models("tags.rankfold = 'true'", max_results=1000)
+    models = client().search_registered_models("tags.rankfold = 'true'", max_results=_MOST_MODELS)
     return [model.name for model in models]
 
 

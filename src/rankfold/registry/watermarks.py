@@ -6,6 +6,9 @@ from dataclasses import asdict, dataclass
 from rankfold.registry.runs import search_key
 from rankfold.registry.store import client, store_errors
 
+_KEY_DIGITS = 16
+"""64 bits tell a model's tables apart. Stored tags have this many, so it cannot change."""
+
 
 @dataclass(frozen=True)
 class Watermark:
@@ -29,4 +32,4 @@ def save(model: str, series: str, mark: Watermark) -> None:
 
 
 def _key(series: str) -> str:
-    return f"watermark.{search_key(series)[:16]}"
+    return f"watermark.{search_key(series)[:_KEY_DIGITS]}"

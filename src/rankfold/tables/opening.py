@@ -24,6 +24,9 @@ from rankfold.tables.scanning import Plan, Scan, scan_in_place, scan_once
 from rankfold.tables.settling import Scanned, settle
 from rankfold.tables.sources.files import File
 
+_SPARSE_COST = 8
+"""A stored cell of a sparse matrix costs about this many dense ones to score."""
+
 
 def open_table(
     source: Origin,
@@ -111,9 +114,7 @@ class _Opening:
             raise ConfigError(f"{name} is a sparse matrix, whose columns cannot be categories.")
         held = tuple(name for name, why in overrides.fixed.items() if is_carried(name, why))
         plan = Plan(tuple(name for name in self.columns if not overrides.reason(name)), held)
-        cells = (
-            self.settings.chunk_cells // 8
-        )  # A stored cell costs more than a dense one to score.
+        cells = self.settings.chunk_cells // _SPARSE_COST
         scan, resident = scan_matrix(matrix, self.columns, plan, self.inputs, cells)
         return replace(self._scanned(scan, plan), resident=resident)
 

@@ -12,12 +12,16 @@ from rankfold.tables.blocks import Block
 
 _NINES = [99.9, 99.99, 999.9, 999.99, 999.25, 9999.9, 9999.99]
 _NINES += [10.0**digits - 1 for digits in range(2, 11)]
+"""A field filled with nines is the oldest code for a gap. -999.25 is that of well logs."""
 _LOGGERS = [6999, 7999]
 """What a data logger writes for a reading out of range."""
 _INTEGER_ENDS = [-32768, -32767, 32767, 65535, -(2**31), 2**31 - 1]
+"""The ends of the 16-bit and 32-bit integers, which a failed converter or a packed file gives."""
 _CODES = [*_NINES, *_LOGGERS, *(-code for code in (*_NINES, *_LOGGERS)), *_INTEGER_ENDS]
 _CODES += [*range(-1000, 0, 100), -1, -9, -9.9, -777, -7777, -888, -8888, -998, -9998]
 _CODES_32 = np.array(_CODES, np.float32)  # So that they match in files of either precision.
+_LARGEST_32 = 1e38
+"""Fits single precision, and is none of the codes."""
 _FILL_VALUE = 1e30
 """NetCDF, historians and instruments mark a gap with a number beyond this."""
 _ByColumn = TypeVar("_ByColumn", "Tail", "Gaps", "Profile")
@@ -50,7 +54,9 @@ class Tail:
     def of(cls, values: Matrix, end: Array, sign: int) -> "Tail":
         """`end` is the lowest of `sign * values`."""
         repeats, first_row, following = np.zeros(len(end), int), np.zeros(len(end), int), end.copy()
-        like_code = np.isin((sign * end).clip(-1e38, 1e38).astype(np.float32), _CODES_32)
+        like_code = np.isin(
+            (sign * end).clip(-_LARGEST_32, _LARGEST_32).astype(np.float32), _CODES_32
+        )
         like_code |= np.isfinite(end) & (np.abs(end) >= _FILL_VALUE)
         for column in () if is_sparse(values) else np.flatnonzero(like_code):
             cells = sign * values[:, column]

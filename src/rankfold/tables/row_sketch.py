@@ -18,6 +18,8 @@ _LEAST_EVIDENCE = 5
 """With fewer sampled rows than this beyond chance, a share says nothing."""
 MODULUS = 2**64
 """Hashes have 64 bits."""
+_DEVIATIONS = 3
+"""Of the count of equal rows that chance gives, which seldom goes further."""
 
 
 def column_weights(names: Sequence[str]) -> Array:
@@ -93,8 +95,7 @@ class RowSketch:
         sampled = self.counts * (self.hashes <= limit)
         chance = 1 - np.count_nonzero(seen.counts == 1) / seen.counts.sum()
         beyond = sampled[np.isin(self.hashes, seen.hashes)].sum() - chance * sampled.sum()
-        # Three standard deviations of the count that chance gives.
-        noise = 3 * np.sqrt(sampled.sum() * chance * (1 - chance))
+        noise = _DEVIATIONS * np.sqrt(sampled.sum() * chance * (1 - chance))
         if beyond <= noise or (chance and beyond < _LEAST_EVIDENCE):
             return 0.0
         return float(beyond / ((1 - chance) * sampled.sum()))

@@ -22,6 +22,8 @@ _TOTAL_TOLERANCE = 1e-3
 """Totals are often rounded, or summed before their terms were."""
 _LEAST_ROWS_WITH_TOTAL = 4
 """With fewer, the last row is the sum of the others by chance."""
+_LEAST_SUMS = 2
+"""One column may end in its sum by chance."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ def ends_in_total(profile: Profile) -> Array:
     with np.errstate(invalid="ignore"):
         telling = np.isfinite(last) & ((np.abs(last) > _LEAST_TOTAL) | (last % 1 > 0))
         sums = telling & (np.abs(profile.total - 2 * last) <= _TOTAL_TOLERANCE * np.abs(last))
-    found = profile.rows >= _LEAST_ROWS_WITH_TOTAL and 2 * sums.sum() >= max(4, telling.sum())
+    enough = sums.sum() >= max(_LEAST_SUMS, telling.sum() / 2)
+    found = profile.rows >= _LEAST_ROWS_WITH_TOTAL and enough
     return np.asarray(found & (np.arange(len(last)) == sums.argmax()))
 
 

@@ -29,6 +29,8 @@ _MORE_MISSING = 0.2
 """A share of gaps, or of unknown levels, that is this far above training's is no chance."""
 _LARGEST = 1e300
 """Keeps the bounds finite, as JSON needs them."""
+_SHARE_DIGITS = 4
+"""More would only lengthen a wide table's contract."""
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,12 @@ class Contract:
         bounds = {
             "may_be_absent": (low == high).astype(int),
             "longest_gap": np.maximum(profile.gaps.longest, _SHORT_GAP),
-            "greatest_missing_share": np.minimum(share + _MORE_MISSING, 1).round(4),
+            "greatest_missing_share": np.minimum(share + _MORE_MISSING, 1).round(_SHARE_DIGITS),
             "plausible_low": low - reach,
             "plausible_high": high + reach,
-            "greatest_unknown_share": np.where(unknown, unknown + _MORE_MISSING, 0).round(4),
+            "greatest_unknown_share": np.where(unknown, unknown + _MORE_MISSING, 0).round(
+                _SHARE_DIGITS
+            ),
         }
         rules = [rule.configuration.to_json_dict() for rule in _rules()]
         listed = {name: values.tolist() for name, values in bounds.items()}

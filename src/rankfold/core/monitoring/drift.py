@@ -62,6 +62,8 @@ _TURN_DOUBT = 4
 """Standard errors of a component's angle."""
 _UPSET_MARGIN = 1.2
 """Times what the training table itself showed, with its upsets, as a sample varies that much."""
+_MIDDLE_COLUMN = 0.5
+"""As a quantile: a few slow columns must not make every batch too small to judge."""
 
 
 class SignalKind(StrEnum):
@@ -161,7 +163,7 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
             for each in worst[: np.count_nonzero(shares > bounds)]
         }
     drifted = any(signal.drifted for signal in signals)
-    usual = chance.typical(0.5)
+    usual = chance.typical(_MIDDLE_COLUMN)
     # A batch that says half as much as training did is judged, however slow the columns are.
     enough = sample.table_rows >= _LEAST_WORTH and usual.batch <= max(
         1 / _LEAST_WORTH, 2 * usual.training

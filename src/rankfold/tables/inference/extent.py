@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rankfold.core.model.inputs.traits import CELL_SHOWN
 from rankfold.errors import DataError
-from rankfold.tables.inference.form import Form, Row
+from rankfold.tables.inference.form import Form, Row, is_lone
 
 _MOST_SPANS = 4
 """Stretches of lines that the note describes, before it counts the rest."""
@@ -90,7 +90,7 @@ class Extent:
                 and not any(row[len(below) :])
                 and all(name or not cell for name, cell in zip(row[1:], below[1:], strict=False))
             )
-            distinct = len({*row} - {""}) > 1 and not self.form.is_comment(row)
+            distinct = not is_lone(row) and not self.form.is_comment(row)
             return self._is_header(row) or (covers and distinct and "n" not in self.form.shape(row))
 
         filled = [rows[at] for at in run if any(rows[at])]

@@ -49,6 +49,8 @@ _CORE = (0.5, 0.85)
 """The stretch of the numbers that shows the form: well clear of both preamble and summaries."""
 _LONE_NUMBER = 0.9
 """Taken off each row's count, since a line such as "Rows,40" has one number too."""
+_ROUNDING = 1e-9
+"""A row that ends just where the core does is before it, however the sum was rounded."""
 
 
 def kind_of(cell: str, gaps: Collection[str] = ()) -> str:
@@ -60,6 +62,11 @@ def kind_of(cell: str, gaps: Collection[str] = ()) -> str:
     if cell.lower() in _GAPS or cell.lower() in gaps:
         return "g"
     return "d" if numerals.DATE_OR_TIME.match(cell) else "w"
+
+
+def is_lone(row: Row) -> bool:
+    """Whether it says one thing at most, as a title does that is merged across cells."""
+    return len({*row} - {""}) <= 1
 
 
 @lru_cache(maxsize=16)  # The same few rows are asked about again and again.
@@ -103,7 +110,8 @@ class Form:
             return cls("", 0, Counter(), gaps)
         shaped = [each for each in shaped if len(each[0]) == width]
         reached = np.cumsum(weights[widths == width])
-        low, high = np.searchsorted(reached, np.multiply(_CORE, reached[-1]) * (1 + 1e-9), "right")
+        ends = np.multiply(_CORE, reached[-1]) * (1 + _ROUNDING)
+        low, high = np.searchsorted(reached, ends, "right")
         core = [shape for _, shape in shaped[low : high + 1]]
         letters = np.array([*"".join(core)]).reshape(len(core), width)
         votes = np.array([(letters == kind).sum(axis=0) * (kind != " ") for kind in " ndw"])
@@ -165,7 +173,7 @@ class Form:
 
     def is_title(self, row: Row) -> bool:
         """Above a table without a header, where a short line is no row that was cut."""
-        lone = len({*row, ""}) < 3 and "w" in self.shape(row) and self.width > 1
+        lone = is_lone(row) and "w" in self.shape(row) and self.width > 1
         ragged = len(row) != self.width and ("w" in self.measures(row) or not self.is_full(row))
         return lone or (ragged and any(row))
 

@@ -13,7 +13,7 @@ from rankfold.config.input import InputSettings
 from rankfold.core.model.inputs import names, numerals
 from rankfold.errors import DataError
 from rankfold.tables.inference.extent import Extent, masked
-from rankfold.tables.inference.form import Form, Row
+from rankfold.tables.inference.form import Form, Row, is_lone
 
 _MOST_SECTIONS = 8
 """That are compared, each at the cost of a pass over the first rows."""
@@ -31,6 +31,10 @@ _FEW, _PLENTY = 5, 100
 """Rows or columns: fewer show no range and are in order by chance, and more show nothing new."""
 _CELLS_SHOWN = 4
 """Of a row in doubt: enough for the user to tell names from data."""
+_SPACING_LINES = 2
+"""One blank line among the data may be chance, but not one after each of its first rows."""
+_FRACTIONAL = 0.5
+"""Where most of the data has decimals, a row of only whole numbers stands out."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def find_header(
     if not any(map(any, rows)):
         raise DataError("It is empty.")
     keys = {names.key(name) for name in known if not names.is_unnamed(name)}
-    stated = (start, settings.skip_rows, settings.header_rows, settings.last_line) != (None,) * 4
+    stated = {start, settings.skip_rows, settings.header_rows, settings.last_line} != {None}
     sections: list[tuple[list[Row], Header]] = []
     top = 0
     while len(sections) < _MOST_SECTIONS:
@@ -128,14 +132,14 @@ def _named_rows(
     if not rivals:
         return range(above.start, above.start)
     # A blank line, a title or a line of numbers parts the preamble from the header.
-    double_spaced = not any(map(any, rows[above.stop + 1 : above.stop + 4 : 2]))
+    double_spaced = not any(map(any, rows[above.stop + 1 :: 2][:_SPACING_LINES]))
     breaks = [
         at
         for at in above
         if form.shape(rows[at]).count("n") - rows[at].count("1") > _UNITS_AS_NUMBERS
         or (
             at not in rivals
-            and (len({*rows[at], ""}) < 3 or form.is_full(rows[at]))
+            and (is_lone(rows[at]) or form.is_full(rows[at]))
             and (any(rows[at]) or not double_spaced)
         )
     ]
@@ -212,7 +216,7 @@ def _is_header_of_numbers(rows: Sequence[Row], form: Form, has_rival: bool) -> b
         for at, kind in enumerate(form.shape(first))
     )
     signs = [run >= _FEW or counts or (ordered and apart), run >= 2 * _FEW, stands_out]
-    signs += [apart or (whole and np.mean(body % 1 > 0) > 0.5), not form.is_data(rows[0])]
+    signs += [apart or (whole and np.mean(body % 1 > 0) > _FRACTIONAL), not form.is_data(rows[0])]
     if has_rival:
         return bool(apart and run >= 2 * _FEW)
     if sum(map(bool, signs)) == 1 and (counts or (apart and whole)):

@@ -12,7 +12,8 @@ from pandas.tseries.api import guess_datetime_format
 _CLOCK = re.compile(
     r"^\s*(\d{1,2})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*(?:([AP])M)?\s*$", re.IGNORECASE
 )
-_PARTS = ("year", "month", "day", "hour", "minute", "second")
+_DATE_PARTS = ("year", "month", "day")
+_PARTS = (*_DATE_PARTS, "hour", "minute", "second")
 _READABLE = 0.9
 """A column is one of times if this share of its filled cells is. A footer or a typo is not."""
 _EXAMPLES = 20
@@ -20,12 +21,13 @@ _EXAMPLES = 20
 _EPOCHS = {"s": 1e9, "ms": 1e12, "us": 1e15, "ns": 1e18}
 """A count from 1970 is at least so large since 2001, and under ten times that until 2286."""
 _DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+"""The format of a date that is written without separators, by its length."""
 
 
 def time_columns(candidates: dict[str, Any]) -> tuple[str, ...]:
     """Among columns of dates, times of day and their parts: those that give a row's time."""
     parts = {name.strip().lower(): name for name in candidates}
-    if set(_PARTS[:3]) <= parts.keys():
+    if set(_DATE_PARTS) <= parts.keys():
         return tuple(parts[part] for part in _PARTS if part in parts)
     clocks = [name for name, cells in candidates.items() if _times_of_day(cells) is not None]
     for name, cells in candidates.items():
@@ -44,7 +46,7 @@ def times_of(columns: Sequence[Any], day_first: bool | None = None) -> tuple[Any
     so on. The first result is None if they are none of these. `day_first` settles a doubt.
     """
     parts = {str(column.name).strip().lower(): column for column in columns}
-    if set(_PARTS[:3]) <= parts.keys() <= set(_PARTS):
+    if set(_DATE_PARTS) <= parts.keys() <= set(_PARTS):
         numbers = pd.DataFrame(parts).apply(pd.to_numeric, errors="coerce")
         return pd.DatetimeIndex(pd.to_datetime(numbers, errors="coerce")), False
     clocks = [_times_of_day(column) for column in columns]

@@ -20,6 +20,8 @@ from rankfold.tables.sources.files import File
 from rankfold.tables.sources.locations import expand, explain
 
 INDEX = "the pandas index"
+_FILE_MAGIC = b"ARROW1"
+"""Begins Arrow's file format, and not its stream format."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def read_arrow(file: File, settings: InputSettings) -> RawTable:
     with ExitStack() as stack:
         stack.enter_context(file.unchanged(file.version()))
         stream = stack.enter_context(random_access(file))
-        indexed = stream.read(6) == b"ARROW1"
+        indexed = stream.read(len(_FILE_MAGIC)) == _FILE_MAGIC
         stream.seek(0)
         reader = pa.ipc.open_file(stream) if indexed else pa.ipc.open_stream(stream)
         opened = stack.pop_all()

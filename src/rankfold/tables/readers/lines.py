@@ -34,6 +34,8 @@ _BLANKS = " \t\xa0\x1a"
 _NUMERAL = re.compile(rb"(?<![\w.])\d[\d.]*+(?!\w)")
 _SPLIT_NUMBERS = re.compile(r"(^|,)[-\d.]+([ ;\t|]+[-\d.]+)+(,|$)")
 """As in `1,5 2,5`, where the commas may well be inside the numbers."""
+_SPACE = ord(" ")
+"""The ends of lines have lower codes, and all that is printed has higher ones."""
 
 
 def find_encoding(file: File) -> str:
@@ -125,8 +127,8 @@ class Dialect:
         """The same lines, without the blanks that Arrow would take for text."""
         if self.delimiter == " " and block:
             codes = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
-            codes = codes[(codes != 32) | np.append(False, codes[:-1] > 32)]
-            return bytes(codes[(codes != 32) | np.append(codes[1:] > 32, False)].data)
+            codes = codes[(codes != _SPACE) | np.append(False, codes[:-1] > _SPACE)]
+            return bytes(codes[(codes != _SPACE) | np.append(codes[1:] > _SPACE, False)].data)
         mark = self.delimiter.encode()
         return block.replace(mark + b' "', mark + b'"') if self.spaced else block
 

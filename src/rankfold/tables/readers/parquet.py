@@ -23,6 +23,12 @@ _READER_BYTES = 320 * 2**20
 """The most that one worker's open columns may take."""
 _BAND_COLUMNS = 64
 """As many columns as stay well under `_READER_BYTES`."""
+_SMALLER_CHUNKS = 4
+"""Times smaller, where the open columns take most of a worker's memory already."""
+_BUFFER_BYTES = 2**16
+"""For each open column. Without a buffer, Arrow reads a column's whole row group at once."""
+_FOOTERS = 4
+"""Files are read in order, so workers are in only a few at a time."""
 
 
 def read_parquet(file: File, settings: InputSettings) -> RawTable:
@@ -49,7 +55,7 @@ def read_parquet(file: File, settings: InputSettings) -> RawTable:
     reader_bytes = min(largest, len(columns) * _PAGE_BYTES)
     too_wide = reader_bytes > _READER_BYTES
     if not too_wide and 2 * reader_bytes > _READER_BYTES:
-        step = 1 + step // 4  # The open columns take most of a worker's memory already.
+        step = 1 + step // _SMALLER_CHUNKS
     pieces = [
         _RowGroups(file, version, run, columns, step, index, start) for start, run in runs.items()
     ]
@@ -118,13 +124,13 @@ def _parquet(file: File, version: object) -> Iterator[pq.ParquetFile]:
         yield pq.ParquetFile(
             stream,
             metadata=_footer(file, version),
-            buffer_size=2**16,
+            buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
             coerce_int96_timestamp_unit="us",  # In nanoseconds, Spark's year 9999 overflows.
         )
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=_FOOTERS)
 def _footer(file: File, version: object) -> pq.FileMetaData:
     """Parsed once for each `version`: a footer grows with the rows, and so do the pieces."""
     with random_access(file) as stream:

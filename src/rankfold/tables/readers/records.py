@@ -27,6 +27,8 @@ _TYPED: tuple[set[type], ...] = ({int, float}, {str}, {bool}, {date}, {datetime}
 _ENTRIES = {int, float, type(None)}
 """A list of only these is a vector, whose entries become columns."""
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_PREAMBLE_IN_SAMPLES = 4
+"""Every row of a sheet is as wide as its table, so a wide one's preamble is sought less far."""
 
 
 def as_text(value: Any) -> str:
@@ -78,7 +80,8 @@ def read_grid(
         name = f"{name}, once transposed"
     texts = _Texts(rows)
     width = len(rows[0]) if rows else 1
-    head = (start or 0) + min(PREAMBLE_ROWS, 4 * sample_rows(width)) + sample_rows(width) // 2
+    preamble = min(PREAMBLE_ROWS, _PREAMBLE_IN_SAMPLES * sample_rows(width))
+    head = (start or 0) + preamble + sample_rows(width) // 2
     header = find_header(texts[:head], settings, known, start and min(start, len(rows)))
 
     body, extent = _Texts(rows[header.start :]), header.extent

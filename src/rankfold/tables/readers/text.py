@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from rankfold.config.input import InputSettings
+from rankfold.config.input import CELL_BYTES, InputSettings
 from rankfold.core.model.inputs import numerals
 from rankfold.core.model.inputs.numerals import DecimalSeparator
 from rankfold.errors import DataError
@@ -49,6 +49,14 @@ _FOOTER_LINES = 1000
 _DIGITS = b"0123456789"
 _FILLER = b' \t\r\n\x1a"`'
 """A line of only these and delimiters is blank."""
+_DATA_DIGITS = 0.25
+"""A preamble has numbers too, but in few of its lines are they more than this share."""
+_USUAL_FIELD = 8
+"""Bytes, with the delimiter: a line's length tells its width before it is split."""
+_FOOTER_BYTES = 200
+"""Of a line after the table, only enough to quote is decoded."""
+_LEAST_STRIDE, _STRIDE_PER_COLUMN = 2**20, 4096
+"""Bytes: Arrow's own block size, and enough of each column to repay making an array of it."""
 
 
 def read_text(
@@ -84,7 +92,7 @@ def read_text(
     first = b"".join(lines[top:])
     sample = body(Leftovers(keep_ragged=True)).sample(first)
     cell_bytes = len(first) / max(1, (len(lines) - top) * len(header.names))
-    size = max(1, int(settings.chunk_cells * min(cell_bytes or 8, 8)))
+    size = max(1, int(settings.chunk_cells * min(cell_bytes or CELL_BYTES, CELL_BYTES)))
 
     def pieces(numbers: Sequence[str], mark: DecimalSeparator) -> Iterator[Piece]:
         blocks = blocks_of(file, encoding, size, offset + sum(map(len, lines[:top])))
@@ -107,9 +115,8 @@ def _first_lines(file: File, encoding: str, skip: int, last: int | None) -> tupl
                 continue
             lines.append(line)
             size += len(line)
-            # A preamble has numbers too, but few of its lines are mostly digits.
-            numbered += 4 * len(line.translate(None, _DIGITS)) < 3 * len(line)
-            enough = numbered > sample_rows(max(count_numbers(line), len(line) // 8))
+            numbered += _digits_in(line) > _DATA_DIGITS * len(line)
+            enough = numbered > sample_rows(max(count_numbers(line), len(line) // _USUAL_FIELD))
             if (
                 enough
                 or len(lines) > 2 * PREAMBLE_ROWS
@@ -117,6 +124,10 @@ def _first_lines(file: File, encoding: str, skip: int, last: int | None) -> tupl
             ):
                 break
     return offset, lines
+
+
+def _digits_in(line: bytes) -> int:
+    return len(line) - len(line.translate(None, _DIGITS))
 
 
 def _until(blocks: Iterable[bytes], before: int, last: int | None) -> Iterator[bytes]:
@@ -177,7 +188,7 @@ class _Body:
             yield self._look_into(self.waiting, final=True)
         rest = (line for block in chain([self.waiting], blocks) for line in block.splitlines())
         filler = _FILLER + dialect.delimiter.encode()
-        cells = ([line.strip(filler)[:200].decode(errors="replace")] for line in rest)
+        cells = ([line.strip(filler)[:_FOOTER_BYTES].decode(errors="replace")] for line in rest)
         self.passed.add_rest(enumerate(cells, self.line), self.rows if self.further else None)
         self.leftovers.passed_over += self.passed.sentences(self.name, self.further)
 
@@ -231,7 +242,7 @@ class _Body:
         doubtful = ragged.copy()
         for position in (np.flatnonzero(blank[:-1] & ~blank[1:]) + 1).tolist():
             text = texts[position]
-            doubtful[position] |= 2 * len(text.translate(None, _DIGITS)) > len(text)
+            doubtful[position] |= 2 * _digits_in(text) < len(text)
         if longest := max(self.extent.header, key=len, default="").encode():
             for position in (at for at, text in enumerate(texts) if longest in text):
                 doubtful[position] |= rows[position][1:] == self.extent.header[1:]
@@ -320,7 +331,7 @@ class _Parser:
 
     def _stride(self, block: bytes) -> int:
         """Bytes for Arrow to parse at once: few enough to stay in cache, but at least a line."""
-        stride = max(2**20, 4096 * len(self.names))
+        stride = max(_LEAST_STRIDE, _STRIDE_PER_COLUMN * len(self.names))
         half = stride // 2
         starts = range(0, len(block) - half, half)
         lined = all(block.find(b"\n", start, start + half) >= 0 for start in starts)

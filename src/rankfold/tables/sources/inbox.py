@@ -18,6 +18,8 @@ _NAME_BYTES = 255
 _STEM_BYTES = 60
 """Of a file's name in that of its output: enough to know it by, with room for what is added."""
 _REASON = ".reason.txt"
+_DIGEST_DIGITS = 12
+"""In an output's name: 48 bits tell apart all the files that ever have one name."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Delivery:
     def output(self, inbox: Inbox, label: str = "") -> Path:
         """The same content always gives the same name, so a repeat after a kill adds no file."""
         stem = self.path.name.partition(".")[0].encode()[:_STEM_BYTES].decode(errors="ignore")
-        return inbox.output / f"{stem}-{self.digest[:12]}{label}.{inbox.format}"
+        return inbox.output / f"{stem}-{self.digest[:_DIGEST_DIGITS]}{label}.{inbox.format}"
 
     def move_to(self, folder: str, reason: str | None = None) -> Path:
         """Into a subfolder of the inbox, never over another file."""

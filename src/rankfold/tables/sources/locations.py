@@ -50,6 +50,8 @@ _INNER = re.compile(r"data|.+=.*")
 _WILDCARD = re.compile(r"[*?[]")
 _CAUSE_LENGTH = 300
 """Characters of a library's complaint. Some go on to quote whole rows."""
+_NUMBER_DIGITS = 20
+"""As many as a 64-bit counter or a time in a file's name has."""
 
 
 def is_database(source: str) -> bool:
@@ -156,7 +158,9 @@ def listing_of(source: str) -> Listing:
 
 def natural_order(name: str) -> list[str]:
     """A sort key that puts part-2 before part-10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+    return [
+        part.zfill(_NUMBER_DIGITS) if part.isdigit() else part for part in re.split(r"(\d+)", name)
+    ]
 
 
 def is_table(relative_path: str) -> bool:

@@ -8,6 +8,9 @@ from itertools import pairwise
 from . import names, numerals
 from .traits import Storage, Traits
 
+_ONE_DIGIT = 10
+"""Numbers of one length lie within this factor of one another."""
+
 
 class Reason(StrEnum):
     """Why a column is no feature. The value is the wording, and nothing branches on it."""
@@ -203,7 +206,9 @@ def _is_named_part(name: str, traits: Traits, parts: Mapping[str, tuple[int, int
 def is_settled(traits: Traits) -> bool:
     """Whether first rows that look like a feature leave no doubt about the rows below."""
     # Whole numbers of one length may be postcodes, whose first leading zero is yet to come.
-    one_length = traits.whole and traits.low >= _SHORTEST_POSTCODE and traits.high < 10 * traits.low
+    one_length = (
+        traits.whole and traits.low >= _SHORTEST_POSTCODE and traits.high < _ONE_DIGIT * traits.low
+    )
     too_few = traits.whole and traits.numbers < _TELLING_ROWS
     return not (traits.words or traits.padded or one_length or too_few)
 

@@ -51,6 +51,10 @@ _STUCK_IN_TAILS = 2.0
 """A value that stays put this far out is at the end of its range: news about the process."""
 _MOSTLY = 0.5
 """With more than this share of the sensors frozen, nothing is being watched, which is an alarm."""
+_SCREENING_SPANS = (1, 2, 3)
+"""These find seven repeats running, which is under `LEAST_RUN`. Few columns have as many
+anywhere, and only those are worth counting in.
+"""
 
 
 def diagnose(
@@ -257,9 +261,8 @@ def _long_runs(repeats: Array, starts: Array, limits: Array) -> tuple[Array, Arr
     """The rows and columns of cells in a run that has reached its column's limit."""
     if not repeats.any():
         return NOWHERE, NOWHERE
-    # Few columns repeat seven times running anywhere, and only those are worth counting in.
     held = repeats
-    for span in (1, 2, 3):
+    for span in _SCREENING_SPANS:
         held = held[span:] & held[:-span]
     suspects = np.flatnonzero(held.any(axis=0) & np.isfinite(limits[: repeats.shape[1]]))
     starts = np.append(True, starts[1:])
