@@ -57,8 +57,10 @@ _HOLD_QUANTILE = 0.95
 """A reading stands as long as this share of its tag's intervals last. A longer one is an outage."""
 _MOST_REPEATED = 0.05
 """A clock set back repeats a few times. More repeats mean that another column parts the rows."""
-_EPOCH_MILLISECONDS = 1e11
-"""As seconds this would be the year 5138, so a larger time is in milliseconds."""
+_EPOCH_UNITS = (MICROSECONDS, 1e3, 1, 1e-3)
+"""Seconds, milliseconds, microseconds and nanoseconds, each in microseconds."""
+_LATEST = 1e17
+"""In microseconds, the year 5138. A count since 1970 that would pass it is in a finer unit."""
 _QUALITIES_SHOWN = 6
 """In a message: a historian has a few grades each of good, uncertain and bad."""
 
@@ -272,7 +274,8 @@ def _microseconds(time: pa.Array, name: str) -> Array:
     cells = encoded.dictionary.to_pandas()
     numbers = cells if pa.types.is_temporal(time.type) else pd.to_numeric(cells, errors="coerce")
     if not pa.types.is_temporal(time.type) and numbers.notna().all():
-        unit = 1e3 if numbers.max() > _EPOCH_MILLISECONDS else MICROSECONDS
+        fitting = (each for each in _EPOCH_UNITS if float(numbers.max()) * each <= _LATEST)
+        unit = next(fitting, _EPOCH_UNITS[-1])
         clock = (numbers.to_numpy(float) * unit).round().astype(np.int64)
     else:
         clock = _parsed_times(cells.astype(str).str.strip(), name)
