@@ -22,6 +22,8 @@ _EPOCHS = {"s": 1e9, "ms": 1e12, "us": 1e15, "ns": 1e18}
 """A count from 1970 is at least so large since 2001, and under ten times that until 2286."""
 _DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 """The format of a date that is written without separators, by its length."""
+_CENTURIES = {"19": r"69|[7-9]\d", "20": r"\d\d"}
+"""The first that matches a year of two digits is its century, as in POSIX's `%y`."""
 
 
 def time_columns(candidates: dict[str, Any]) -> tuple[str, ...]:
@@ -113,8 +115,9 @@ def _dates(cells: Any, day_first: bool | None) -> tuple[Any, bool]:
 
 def _in_guessed_formats(texts: Any, day_first: bool) -> Any:
     """A spreadsheet leaves out the time at midnight, so there may be several."""
-    # pandas cannot guess a year of two digits.
-    texts = texts.str.replace(r"^(\d\d?[./-]\d\d?[./-])(\d\d)\b", r"\g<1>20\2", regex=True)
+    for century, years in _CENTURIES.items():  # pandas cannot guess a year of two digits.
+        short = rf"^(\d\d?[./-]\d\d?[./-])({years})\b"
+        texts = texts.str.replace(short, rf"\g<1>{century}\2", regex=True)
     shortest = texts.dropna().str.len().nsmallest(1).index
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         guesses = [
