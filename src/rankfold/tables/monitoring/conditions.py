@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rankfold.core.model.cells import Array, dense
-from rankfold.core.model.inputs import names
+from rankfold.core.model.inputs import names, numerals
 from rankfold.errors import ConfigError
 from rankfold.tables.blocks import Block
 from rankfold.tables.dataset import Dataset
@@ -36,9 +36,12 @@ def stopped_rows(dataset: Dataset, condition: str) -> Array:
         )
     stopped = np.zeros(dataset.rows, bool)
     for name, sign, value in _COMPARISON.findall(condition):
-        cells, wanted = _cells(dataset, name.strip(_QUOTES)), _plain(pd.Series([value]))
+        column = _column_named(dataset, name.strip(_QUOTES))
+        cells, wanted = _cells(dataset, column), _plain(pd.Series([value]))
         if (number := pd.to_numeric(wanted, errors="coerce")).notna().all():
-            cells = pd.to_numeric(cells if cells.dtype.kind == "f" else _plain(cells), "coerce")
+            if cells.dtype.kind != "f":
+                decimal = dataset.inputs.notation.decimal_of(column) or "."
+                cells = pd.Series(numerals.parse(_plain(cells), decimal)).replace(np.inf, np.nan)
             wanted = number
         elif cells.dtype.kind == "f" or _TESTS[sign] not in (operator.eq, operator.ne):
             raise ConfigError(f"running compares {name} with {value!r}; expected a number there.")
@@ -53,16 +56,20 @@ def _plain(cells: Any) -> Any:
     return texts.replace(_TRUTHS).where(cells.notna() & (texts != ""))
 
 
-def _cells(dataset: Dataset, name: str) -> Any:
+def _column_named(dataset: Dataset, name: str) -> str:
     found = names.matching(name, (*dataset.features, *dataset.carried))
     if len(set(found)) != 1:
         hint = names.suggestion(name, (*dataset.features, *dataset.carried))
         raise ConfigError(f"running names {name!r}, but {dataset.name} has no such column{hint}.")
-    if found[0] in dataset.absent:
+    return found[0]
+
+
+def _cells(dataset: Dataset, name: str) -> Any:
+    if name in dataset.absent:
         return pd.Series(np.full(dataset.rows, np.nan))
-    if found[0] in dataset.carried or found[0] in dataset.inputs.levels:
-        return dataset.column(found[0]).to_pandas()
-    blocks = dataset.map_merge(_numbers, operator.add, "Filtering", found[:1])
+    if name in dataset.carried or name in dataset.inputs.levels:
+        return dataset.column(name).to_pandas()
+    blocks = dataset.map_merge(_numbers, operator.add, "Filtering", [name])
     return pd.Series(np.concatenate(blocks))
 
 
