@@ -22,10 +22,19 @@ def test_a_long_table_may_count_its_time_in_any_unit(tmp_path, unit):
         np.testing.assert_array_equal(table.numbers.resident, VALUES[1::2])
 
 
-def test_years_of_two_digits_run_on_past_1999():
-    days = pd.date_range("1999-12-20", periods=30)
-    times, _ = times_of([pd.Series(days.strftime("%d.%m.%y"))])
+@pytest.mark.parametrize("form", ["%d/%m/%y", "%d.%m.%y"])
+@pytest.mark.parametrize("first", ["1999-12-20", "2024-02-20"])
+def test_dates_with_years_of_two_digits(first, form):
+    days = pd.date_range(first, periods=30)
+    times, _ = times_of([pd.Series(days.strftime(form))])
     assert list(times) == list(days)
+
+
+@pytest.mark.parametrize("step", ["s", "min", "h"])
+def test_times_of_day_with_points_are_no_dates(step):
+    moments = pd.date_range("2024-02-20 08:01", periods=10, freq=step)
+    times, _ = times_of([pd.Series(moments.strftime(form)) for form in ("%F", "%H.%M.%S")])
+    assert list(times) == list(moments)
 
 
 @pytest.mark.parametrize("keep", [(), ("speed",)], ids=["feature", "carried"])

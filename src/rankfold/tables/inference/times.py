@@ -83,12 +83,24 @@ def _times_of_day(cells: Any) -> Any:
     positions, texts = pd.factorize(cells.astype("str"), use_na_sentinel=False)
     if pd.to_numeric(pd.Series(texts), errors="coerce").notna().any():  # 12.50 is a number
         return None
+    if _are_dotted_dates(pd.Series(texts)):
+        return None
     found = pd.Series(texts).str.extract(_CLOCK)
     hours, minutes, seconds = (found[at].str.replace(",", ".").astype(float) for at in range(3))
     hours = hours.where(found[3].isna(), hours % 12 + 12 * found[3].isin(["P", "p"]))
     total = (hours * 60 + minutes) * 60 + seconds.fillna(0)
     clock = pd.TimedeltaIndex(pd.to_timedelta(total, unit="s")).take(positions)
     return clock if _is_mostly_read(clock, cells) else None
+
+
+def _are_dotted_dates(texts: Any) -> bool:
+    """20.12.24 is also a time of day, but in dates the first part varies more than the last."""
+    filled = texts.str.strip().replace("", None).dropna()
+    dates = _parsed(filled, "%d.%m.%y")
+    if not _is_mostly_read(dates, filled):
+        return False
+    on_the_minute = filled.str.endswith(".00").all()
+    return bool(dates.day.nunique() > dates.year.nunique() and not on_the_minute)
 
 
 def _dates(cells: Any, day_first: bool | None) -> tuple[Any, bool]:
