@@ -6,7 +6,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from rankfold.core.model.monitor import Diagnosis
-from rankfold.core.monitoring.trace import SPANS, STATISTICS, WORST_ROWS, Trace
+from rankfold.core.monitoring.trace import SPANS, TRACED, WORST_ROWS, Trace
 from rankfold.core.stats.chunks import Chunk
 from report_facts import planted, trace_of, training_of
 
@@ -22,7 +22,7 @@ def test_any_chunking_gives_what_the_whole_batch_gives(model, chunk_rows):
     values[2_000:2_012] = np.nan  # two whole spans of five rows, and part of a third
     scored, trace = model.monitor.diagnose(values), trace_of(model, values, chunk_rows)
 
-    for index, name in enumerate(STATISTICS):
+    for index, name in enumerate(TRACED):
         spans = np.delete(getattr(scored, name).reshape(SPANS, 5), [400, 401], axis=0)
         peaks = trace.peaks(index)
         np.testing.assert_allclose(peaks.statistics[:, index], np.nanmax(spans, axis=1))

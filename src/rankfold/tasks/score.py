@@ -52,7 +52,7 @@ def assess_drift(dataset: Dataset, stored: Stored, watched: Watched) -> drift.Dr
     table = dataset.numbers
     if watched.stopped is not None and watched.stopped.any():
         if watched.stopped.all():
-            return drift.Drift.unjudged(table.shape[1])
+            return drift.Drift.unjudged()
         table = Subset.of(table, np.flatnonzero(~watched.stopped))
     return drift.assess(stored.model, stored.baseline, sampling.draw(table), watched.trace.alarms)
 

@@ -15,7 +15,7 @@ from prefect.exceptions import MissingContextError
 from prefect.utilities.annotations import quote
 
 Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 _QUIET_SECONDS = 3
 """Nobody wonders about a shorter wait."""
@@ -23,7 +23,7 @@ _QUIET_SECONDS = 3
 _folded = ContextVar("folded", default=False)
 
 
-def step(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """A task whose arguments Prefect neither hashes nor walks through, as they can be large.
 
     Nothing is cached: a path says nothing of what is in its file now.
@@ -32,13 +32,15 @@ def step(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     run: Any = task(name=name, cache_policy=NO_CACHE, persist_result=False)(function)
 
     @wraps(function)
-    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
         if _folded.get():
             return function(*args, **kwargs)
         # A task would inherit its flow's tags. For each it asks the server about a limit, and for
         # each set of them Prefect starts a thread that it never stops.
         with TagsContext(current_tags=set()):
-            result: Result = run(*map(quote, args), **{key: quote(x) for key, x in kwargs.items()})
+            result: Returned = run(
+                *map(quote, args), **{key: quote(x) for key, x in kwargs.items()}
+            )
         return result
 
     return call

@@ -4,7 +4,7 @@ A signal drifts only when its change is both too large for chance at this batch 
 enough to matter. Its limit joins those two in quadrature.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -115,15 +115,13 @@ class Drift:
     signals: tuple[Signal, ...]
     columns: tuple[ColumnDrift, ...]
     """Those responsible, worst first, each with the signal that says what happened to it."""
-    column_ratios: Array = field(repr=False)
-    """Per column: its worst value over that value's limit."""
     judged: bool = True
     """False if nothing has drifted, but the batch is too small for that to mean much."""
 
     @classmethod
-    def unjudged(cls, columns: int) -> "Drift":
+    def unjudged(cls) -> "Drift":
         """Of a batch with no row to look at."""
-        return cls(False, (Signal.of(SignalKind.ALARM_RATE, 0, 1),), (), np.zeros(columns), False)
+        return cls(False, (Signal.of(SignalKind.ALARM_RATE, 0, 1),), (), judged=False)
 
     @property
     def verdict(self) -> str:
@@ -134,7 +132,7 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
     """`alarms` is the count in the whole batch, of which `sample` is drawn."""
     values, share = _rows_read(model, sample)
     if not share:
-        return Drift.unjudged(len(model.columns))
+        return Drift.unjudged()
     sample = replace(sample, table_rows=max(round(share * sample.table_rows), alarms, 1))
     readings = Readings.of(values, model.scaler, model.factor_model, baseline.column_deviation)
     change, observed = _change(readings, baseline.columns)
@@ -150,12 +148,10 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
     for row, at in enumerate((sizes / limits).argmax(axis=1)):
         signals.append(Signal.of(_COLUMN_KINDS[row], sizes[row, at], limits[row, at]))
     columns = _culprits(model, baseline, values, change, sizes, limits)
-    ratios = model.scaler.by_column((sizes / limits).max(axis=0), np.maximum)
 
     for kind, at, shares, bounds in _share_signals(model, values, chance):
         worst = np.argsort(-shares / bounds)
         signals.append(Signal.of(kind, shares[worst[0]], bounds[worst[0]]))
-        ratios[at] = np.maximum(ratios[at], shares / bounds)
         columns |= {
             at[each]: ColumnDrift(
                 model.columns[at[each]], kind, float(shares[each]), float(bounds[each])
@@ -168,7 +164,7 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
     enough = sample.table_rows >= _LEAST_WORTH and usual.batch <= max(
         1 / _LEAST_WORTH, 2 * usual.training
     )
-    return Drift(drifted, tuple(signals), tuple(columns.values()), ratios, drifted or bool(enough))
+    return Drift(drifted, tuple(signals), tuple(columns.values()), drifted or bool(enough))
 
 
 def with_upsets(model: Model, baseline: Baseline, sample: Sample, rows: int) -> Baseline:

@@ -18,7 +18,7 @@ SPANS = 2_000
 """About one for each pixel of a chart."""
 WORST_ROWS = 20
 """As many as a page lists."""
-STATISTICS = ("t2", "q", "distance")
+TRACED = ("t2", "q", "distance")
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class TracedRows:
 
     positions: Array
     statistics: Array
-    """(rows, 3), in the order of `STATISTICS`."""
+    """(rows, 3), in the order of `TRACED`."""
     alarm: Array
     severity: Array
     raised_by: Array
@@ -59,7 +59,7 @@ class Trace:
     @classmethod
     def of(cls, model: Model, chunk: Chunk, scored: Diagnosis, batch_rows: int) -> Self:
         observed = np.flatnonzero(scored.judged)
-        statistics = np.column_stack([getattr(scored, name)[observed] for name in STATISTICS])
+        statistics = np.column_stack([getattr(scored, name)[observed] for name in TRACED])
         statistics = np.nan_to_num(statistics, copy=False)
         positions, alarm, causes = chunk.start + observed, scored.alarm[observed], scored.causes
         causes = causes[observed]
