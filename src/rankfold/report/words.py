@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rankfold.core.monitoring.drift import SignalKind
-from rankfold.core.monitoring.findings import Change, Event, Period
+from rankfold.core.monitoring.findings import Change, Event, Period, row_range, span
 from rankfold.tables import Dataset
 from rankfold.wording import listed, number
 
@@ -62,14 +62,11 @@ def precise(value: float, difference: float) -> str:
 def rows_of(part: Event | Period, dataset: Dataset | None) -> str:
     """As the input numbers them. Without the table, they are such numbers already."""
     ends = np.sort([part.first_row, part.last_row])
-    first, last = dataset.row_numbers(ends) if dataset else ends
-    return f"row {first:,}" if first == last else f"rows {first:,} to {last:,}"
+    return row_range(*(dataset.row_numbers(ends) if dataset else ends))
 
 
 def when(part: Event | Period, dataset: Dataset | None = None) -> str:
-    times = " to ".join(dict.fromkeys(filter(None, (part.start, part.end))))
-    span = times or rows_of(part, dataset)
-    return f"{part.group}, {span}" if part.group else span
+    return span(part, rows_of(part, dataset))
 
 
 def cause(event: Event) -> str:

@@ -27,7 +27,7 @@ class Period:
 
     def __str__(self) -> str:
         where = f" in {listed(self.columns)}" if self.columns else ""
-        return f"{_span(self)} ({self.reason}{where})"
+        return f"{span(self)} ({self.reason}{where})"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Event:
         return ", ".join(map(" ".join, zip(self.columns, self.directions, strict=True)))
 
     def __str__(self) -> str:
-        return f"{_span(self)}: {self.causes or 'no one column stands out'}"
+        return f"{span(self)}: {self.causes or 'no one column stands out'}"
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,13 @@ class Findings:
     """Rows that were not judged, because the condition for running did not hold."""
 
 
-def _span(part: Period | Event) -> str:
-    first, last = sorted((part.first_row + 1, part.last_row + 1))
-    span = f"row {first:,}" if first == last else f"rows {first:,} to {last:,}"
-    if part.start:
-        span = part.start if part.start == part.end else f"{part.start} to {part.end}"
-    return f"{part.group}, {span}" if part.group else span
+def span(part: Period | Event, rows: str | None = None) -> str:
+    """Its group and its times. Without times, `rows`, or else its rows counted from 1."""
+    times = " to ".join(dict.fromkeys(filter(None, (part.start, part.end))))
+    when = times or rows or row_range(part.first_row + 1, part.last_row + 1)
+    return f"{part.group}, {when}" if part.group else when
+
+
+def row_range(*ends: int) -> str:
+    first, last = sorted(ends)
+    return f"row {first:,}" if first == last else f"rows {first:,} to {last:,}"
