@@ -20,6 +20,11 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+_FOLDER_LETTERS, _PROJECT_DIGITS = 40, 8
+"""A project's name is short enough for a list in Prefect, and 32 bits keep it its own."""
+_CLAIM_DIGITS = 12
+"""48 random bits: no two runs on record get the same tag."""
+
 
 def state_folder(*parts: str) -> Path:
     root = Path(".rankfold").resolve()
@@ -57,7 +62,8 @@ def project_name() -> str:
         if not file.exists():
             file.write_text(uuid4().hex)
         digest = sha256(file.read_bytes() + bytes(folder)).hexdigest()
-    return f"{re.sub(r'[^A-Za-z0-9]+', '-', folder.name)[:40]}-{digest[:8]}".lstrip("-")
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", folder.name)[:_FOLDER_LETTERS]
+    return f"{readable}-{digest[:_PROJECT_DIGITS]}".lstrip("-")
 
 
 @dataclass(frozen=True)
@@ -87,7 +93,7 @@ def claim() -> Iterator[Claim]:
     if current := _current_claim.get():
         yield current
         return
-    new = Claim(state_folder("running") / uuid4().hex[:12])
+    new = Claim(state_folder("running") / uuid4().hex[:_CLAIM_DIGITS])
     with FileLock(new.lock_file):
         new.scratch.mkdir()
         token = _current_claim.set(new)
@@ -127,15 +133,19 @@ def create_database(path: Path, library: str, migrate: Callable[[Path], None]) -
         if not empty.exists():
             with TemporaryDirectory(dir=cache, ignore_cleanup_errors=True) as folder:
                 migrate(Path(folder, "empty.db"))
-                _copy_database(Path(folder, "empty.db"), empty)
+                _copy_whole(Path(folder, "empty.db"), empty)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            _copy_database(empty, path)
+            _copy_whole(empty, path)
 
 
-def _copy_database(source: Path, target: Path) -> None:
+def _copy_whole(source: Path, target: Path) -> None:
     partial = target.with_suffix(".partial")
     partial.unlink(missing_ok=True)
-    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(partial)) as new:
-        old.backup(new)
+    copy_database(source, partial)
     partial.replace(target)
+
+
+def copy_database(source: Path, target: Path) -> None:
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)

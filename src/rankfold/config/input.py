@@ -12,7 +12,9 @@ Format = Literal[
     "text", "excel", "parquet", "arrow", "delta", "jsonl", "npy", "npz", "mtx", "svmlight",
     "stata", "sas", "spss", "matlab", "arff",
 ]  # fmt: skip
-DecimalSeparator = Literal[".", ","]
+CELL_BYTES = 8
+"""A table's numbers are held as 64-bit floats."""
+_MEGABYTE = 2**20
 
 
 class InputSettings(ColumnSettings):
@@ -25,7 +27,7 @@ class InputSettings(ColumnSettings):
         pattern=r"^[\t !#-~]$",
         description="One character, not the quote; a blank means runs of blanks.",
     )
-    decimal: DecimalSeparator | None = Field(
+    decimal: Literal[".", ","] | None = Field(
         default=None, description="Settles numbers such as 1,234."
     )
     skip_rows: int | None = Field(default=None, ge=0, description="Rows above the header.")
@@ -87,4 +89,8 @@ class InputSettings(ColumnSettings):
 
     @property
     def chunk_cells(self) -> int:
-        return max(1, int(self.chunk_mb * 2**20) // 8)
+        return max(1, int(self.chunk_mb * _MEGABYTE) // CELL_BYTES)
+
+    @property
+    def memory_bytes(self) -> int:
+        return int(self.memory_mb * _MEGABYTE)

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rankfold.core.monitoring.drift import SignalKind
-from rankfold.core.monitoring.findings import Change, Event, Period
+from rankfold.core.monitoring.findings import Change, Event, Period, row_range, span
 from rankfold.tables import Dataset
 from rankfold.wording import listed, number
 
+NAMED = 3
+"""Things that a sentence names before it says "and more": what fits on a line."""
 _DIGITS = range(3, 16)
 """From as few as a reader wants, to as many as a float has."""
 _RESOLUTION = 0.05
@@ -46,8 +48,8 @@ def column(name: str) -> str:
     return f"column {name}" if name.replace(".", "").isdigit() else name
 
 
-def columns(names: Sequence[str], most: int = 3) -> str:
-    return listed([*map(column, names[:most]), *names[most:]], most)
+def columns(names: Sequence[str]) -> str:
+    return listed([*map(column, names[:NAMED]), *names[NAMED:]], NAMED)
 
 
 def precise(value: float, difference: float) -> str:
@@ -60,14 +62,11 @@ def precise(value: float, difference: float) -> str:
 def rows_of(part: Event | Period, dataset: Dataset | None) -> str:
     """As the input numbers them. Without the table, they are such numbers already."""
     ends = np.sort([part.first_row, part.last_row])
-    first, last = dataset.row_numbers(ends) if dataset else ends
-    return f"row {first:,}" if first == last else f"rows {first:,} to {last:,}"
+    return row_range(*(dataset.row_numbers(ends) if dataset else ends))
 
 
 def when(part: Event | Period, dataset: Dataset | None = None) -> str:
-    times = " to ".join(dict.fromkeys(filter(None, (part.start, part.end))))
-    span = times or rows_of(part, dataset)
-    return f"{part.group}, {span}" if part.group else span
+    return span(part, rows_of(part, dataset))
 
 
 def cause(event: Event) -> str:

@@ -6,7 +6,7 @@ from itertools import chain
 
 import pyarrow as pa
 
-from rankfold.config.input import InputSettings
+from rankfold.config.input import CELL_BYTES, InputSettings
 from rankfold.core.model.inputs import InputSchema, lists, names, roles
 from rankfold.core.model.inputs.numerals import Notation, NumberReader, missing_codes
 from rankfold.core.model.inputs.roles import Reason
@@ -23,6 +23,9 @@ from rankfold.tables.readers.reading import Origin, Reading
 from rankfold.tables.scanning import Plan, Scan, scan_in_place, scan_once
 from rankfold.tables.settling import Scanned, settle
 from rankfold.tables.sources.files import File
+
+_SPARSE_COST = 8
+"""A stored cell of a sparse matrix costs about this many dense ones to score."""
 
 
 def open_table(
@@ -79,7 +82,7 @@ class _Opening:
         while (rows := opened[-1][1].rows_in_place) is not None:
             cells += rows * len(plan.numbers)
             if not (following := next(tables, None)):
-                if isinstance(engine, Cluster) or 8 * cells > self.settings.memory_mb * 2**20:
+                if isinstance(engine, Cluster) or CELL_BYTES * cells > self.settings.memory_bytes:
                     pieces = [*self._pieces(opened, plan)]
                     return self._scanned(scan_in_place(pieces, plan, engine), plan)
                 break
@@ -111,9 +114,7 @@ class _Opening:
             raise ConfigError(f"{name} is a sparse matrix, whose columns cannot be categories.")
         held = tuple(name for name, why in overrides.fixed.items() if is_carried(name, why))
         plan = Plan(tuple(name for name in self.columns if not overrides.reason(name)), held)
-        cells = (
-            self.settings.chunk_cells // 8
-        )  # A stored cell costs more than a dense one to score.
+        cells = self.settings.chunk_cells // _SPARSE_COST
         scan, resident = scan_matrix(matrix, self.columns, plan, self.inputs, cells)
         return replace(self._scanned(scan, plan), resident=resident)
 

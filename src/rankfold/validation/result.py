@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rankfold.errors import DataError
+from rankfold.wording import LINE_SHOWN
 
 SHOWN = 12
 """Problems in a message: as many as fit on a screen beside the advice."""
@@ -47,7 +48,8 @@ class Result:
             for each in problems[:SHOWN]
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["{:<{}}  {:<{}}  {:>{}}  {:>{}}".format(*_paired(row, widths)) for row in rows]
+        forms = [f"{side}{width}" for side, width in zip("<<>>", widths, strict=True)]
+        lines = ["  ".join(map(format, row, forms)) for row in rows]
         if len(problems) > SHOWN:
             lines.append(f"... and {len(problems) - SHOWN:,} more")
         advice = dict.fromkeys(each.advice for each in problems[:SHOWN] if each.advice)
@@ -66,13 +68,9 @@ class Rejected(DataError):
         return type(self), (self.name, self.result)
 
 
-def _paired(row: tuple[str, ...], widths: list[int]) -> list[Any]:
-    return [each for pair in zip(row, widths, strict=True) for each in pair]
-
-
 def _number(value: int | None) -> str:
     return "" if value is None else f"{value:,}"
 
 
 def _printable(name: str) -> str:
-    return name[:60] if name.isprintable() else repr(name[:60])
+    return name[:LINE_SHOWN] if name.isprintable() else repr(name[:LINE_SHOWN])

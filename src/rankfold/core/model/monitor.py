@@ -157,10 +157,14 @@ class Spikes:
         alone = np.bincount(rows[far])[rows[far]] < max(2, _SPIKED_SHARE * z.shape[1])
         return cls(unusual[far], rows[far], columns[far], sizes[far], alone)
 
+    def familiar(self, limits: Limits) -> Array:
+        """Which are alone, and of a size that training was full of."""
+        return self.alone & (self.sizes >= limits.familiar_spike)
+
 
 @dataclass(frozen=True)
-class Measured:
-    """Some rows, each on its own and not yet judged."""
+class UnjudgedRows:
+    """The statistics of some rows, each on its own, before any has raised an alarm."""
 
     diagnosis: Diagnosis
     ratios: dict[int, Array]
@@ -187,17 +191,17 @@ class Monitor:
         """Each row on its own. `monitoring/time_order` adds what the rows before it say."""
         result = out or Diagnosis.blank(values.shape[0])
         for rows in scoring_blocks(values):
-            measured = self.measure(self.scaler.z_scores(values[rows]), values[rows], result[rows])
-            measured.diagnosis.judge(measured.ratios)
+            unjudged = self.measure(self.scaler.z_scores(values[rows]), values[rows], result[rows])
+            unjudged.diagnosis.judge(unjudged.ratios)
         self._name_culprits(values, result, np.flatnonzero(result.alarm))
         return result
 
-    def measure(self, z: Matrix, values: Matrix, out: Diagnosis) -> Measured:
+    def measure(self, z: Matrix, values: Matrix, out: Diagnosis) -> UnjudgedRows:
         """Fills in T2, Q, the distance and the spikes of `out`, and the gaps of `z`."""
         scaler, limits = self.scaler, self.limits
         unusual = scaler.beyond(z, limits.spike)
         spikes = Spikes.among(z, unusual, scaler, limits.spike)
-        familiar = spikes.alone & (spikes.sizes >= limits.familiar_spike)
+        familiar = spikes.familiar(limits)
         spiked = np.full(z.shape[0], np.nan)
         if len(spikes.rows):
             stored(z)[spikes.positions[familiar]] = np.nan
@@ -215,7 +219,7 @@ class Monitor:
         ratios = limits.ratios(out.t2, out.q, out.distance) | {SPIKED: spiked}
         if self.dynamics:
             del ratios[T2]
-        return Measured(out, ratios, z, gaps, spikes)
+        return UnjudgedRows(out, ratios, z, gaps, spikes)
 
     def _name_culprits(self, values: Matrix, out: Diagnosis, rows: Array) -> None:
         """Fills in the causes of these rows. Bad readings that raise no alarm get no blame."""
@@ -224,8 +228,7 @@ class Monitor:
             if np.isfinite(self.limits.familiar_spike):
                 unusual = self.scaler.beyond(z, self.limits.spike)
                 spikes = Spikes.among(z, unusual, self.scaler, self.limits.spike)
-                familiar = spikes.alone & (spikes.sizes >= self.limits.familiar_spike)
-                stored(z)[spikes.positions[familiar]] = np.nan
+                stored(z)[spikes.positions[spikes.familiar(self.limits)]] = np.nan
             self.accuse_by_level(out, some, z)
 
     def accuse_by_level(self, out: Diagnosis, rows: Array, z: Array) -> None:

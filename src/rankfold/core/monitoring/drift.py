@@ -4,7 +4,7 @@ A signal drifts only when its change is both too large for chance at this batch 
 enough to matter. Its limit joins those two in quadrature.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -62,6 +62,8 @@ _TURN_DOUBT = 4
 """Standard errors of a component's angle."""
 _UPSET_MARGIN = 1.2
 """Times what the training table itself showed, with its upsets, as a sample varies that much."""
+_MIDDLE_COLUMN = 0.5
+"""As a quantile: a few slow columns must not make every batch too small to judge."""
 
 
 class SignalKind(StrEnum):
@@ -77,11 +79,6 @@ class SignalKind(StrEnum):
     SHARE_MISSING = "share missing"
     UNSEEN_LEVELS = "unseen levels"
     CONSTANT_MOVED = "constant moved"
-
-    @property
-    def is_share(self) -> bool:
-        kinds = self.ALARM_RATE, self.SHARE_MISSING, self.UNSEEN_LEVELS, self.CONSTANT_MOVED
-        return self in kinds
 
 
 _COLUMN_KINDS = {
@@ -118,15 +115,13 @@ class Drift:
     signals: tuple[Signal, ...]
     columns: tuple[ColumnDrift, ...]
     """Those responsible, worst first, each with the signal that says what happened to it."""
-    column_ratios: Array = field(repr=False)
-    """Per column: its worst value over that value's limit."""
     judged: bool = True
     """False if nothing has drifted, but the batch is too small for that to mean much."""
 
     @classmethod
-    def unjudged(cls, columns: int) -> "Drift":
+    def unjudged(cls) -> "Drift":
         """Of a batch with no row to look at."""
-        return cls(False, (Signal.of(SignalKind.ALARM_RATE, 0, 1),), (), np.zeros(columns), False)
+        return cls(False, (Signal.of(SignalKind.ALARM_RATE, 0, 1),), (), judged=False)
 
     @property
     def verdict(self) -> str:
@@ -137,7 +132,7 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
     """`alarms` is the count in the whole batch, of which `sample` is drawn."""
     values, share = _rows_read(model, sample)
     if not share:
-        return Drift.unjudged(len(model.columns))
+        return Drift.unjudged()
     sample = replace(sample, table_rows=max(round(share * sample.table_rows), alarms, 1))
     readings = Readings.of(values, model.scaler, model.factor_model, baseline.column_deviation)
     change, observed = _change(readings, baseline.columns)
@@ -153,12 +148,10 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
     for row, at in enumerate((sizes / limits).argmax(axis=1)):
         signals.append(Signal.of(_COLUMN_KINDS[row], sizes[row, at], limits[row, at]))
     columns = _culprits(model, baseline, values, change, sizes, limits)
-    ratios = model.scaler.by_column((sizes / limits).max(axis=0), np.maximum)
 
     for kind, at, shares, bounds in _share_signals(model, values, chance):
         worst = np.argsort(-shares / bounds)
         signals.append(Signal.of(kind, shares[worst[0]], bounds[worst[0]]))
-        ratios[at] = np.maximum(ratios[at], shares / bounds)
         columns |= {
             at[each]: ColumnDrift(
                 model.columns[at[each]], kind, float(shares[each]), float(bounds[each])
@@ -166,12 +159,12 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
             for each in worst[: np.count_nonzero(shares > bounds)]
         }
     drifted = any(signal.drifted for signal in signals)
-    usual = chance.typical(0.5)
+    usual = chance.typical(_MIDDLE_COLUMN)
     # A batch that says half as much as training did is judged, however slow the columns are.
     enough = sample.table_rows >= _LEAST_WORTH and usual.batch <= max(
         1 / _LEAST_WORTH, 2 * usual.training
     )
-    return Drift(drifted, tuple(signals), tuple(columns.values()), ratios, drifted or bool(enough))
+    return Drift(drifted, tuple(signals), tuple(columns.values()), drifted or bool(enough))
 
 
 def with_upsets(model: Model, baseline: Baseline, sample: Sample, rows: int) -> Baseline:

@@ -12,7 +12,8 @@ from pandas.tseries.api import guess_datetime_format
 _CLOCK = re.compile(
     r"^\s*(\d{1,2})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*(?:([AP])M)?\s*$", re.IGNORECASE
 )
-_PARTS = ("year", "month", "day", "hour", "minute", "second")
+_DATE_PARTS = ("year", "month", "day")
+_PARTS = (*_DATE_PARTS, "hour", "minute", "second")
 _READABLE = 0.9
 """A column is one of times if this share of its filled cells is. A footer or a typo is not."""
 _EXAMPLES = 20
@@ -20,12 +21,15 @@ _EXAMPLES = 20
 _EPOCHS = {"s": 1e9, "ms": 1e12, "us": 1e15, "ns": 1e18}
 """A count from 1970 is at least so large since 2001, and under ten times that until 2286."""
 _DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+"""The format of a date that is written without separators, by its length."""
+_CENTURIES = {"19": r"69|[7-9]\d", "20": r"\d\d"}
+"""The first that matches a year of two digits is its century, as in POSIX's `%y`."""
 
 
 def time_columns(candidates: dict[str, Any]) -> tuple[str, ...]:
     """Among columns of dates, times of day and their parts: those that give a row's time."""
     parts = {name.strip().lower(): name for name in candidates}
-    if set(_PARTS[:3]) <= parts.keys():
+    if set(_DATE_PARTS) <= parts.keys():
         return tuple(parts[part] for part in _PARTS if part in parts)
     clocks = [name for name, cells in candidates.items() if _times_of_day(cells) is not None]
     for name, cells in candidates.items():
@@ -44,7 +48,7 @@ def times_of(columns: Sequence[Any], day_first: bool | None = None) -> tuple[Any
     so on. The first result is None if they are none of these. `day_first` settles a doubt.
     """
     parts = {str(column.name).strip().lower(): column for column in columns}
-    if set(_PARTS[:3]) <= parts.keys() <= set(_PARTS):
+    if set(_DATE_PARTS) <= parts.keys() <= set(_PARTS):
         numbers = pd.DataFrame(parts).apply(pd.to_numeric, errors="coerce")
         return pd.DatetimeIndex(pd.to_datetime(numbers, errors="coerce")), False
     clocks = [_times_of_day(column) for column in columns]
@@ -79,12 +83,24 @@ def _times_of_day(cells: Any) -> Any:
     positions, texts = pd.factorize(cells.astype("str"), use_na_sentinel=False)
     if pd.to_numeric(pd.Series(texts), errors="coerce").notna().any():  # 12.50 is a number
         return None
+    if _are_dotted_dates(pd.Series(texts)):
+        return None
     found = pd.Series(texts).str.extract(_CLOCK)
     hours, minutes, seconds = (found[at].str.replace(",", ".").astype(float) for at in range(3))
     hours = hours.where(found[3].isna(), hours % 12 + 12 * found[3].isin(["P", "p"]))
     total = (hours * 60 + minutes) * 60 + seconds.fillna(0)
     clock = pd.TimedeltaIndex(pd.to_timedelta(total, unit="s")).take(positions)
     return clock if _is_mostly_read(clock, cells) else None
+
+
+def _are_dotted_dates(texts: Any) -> bool:
+    """20.12.24 is also a time of day, but in dates the first part varies more than the last."""
+    filled = texts.str.strip().replace("", None).dropna()
+    dates = _parsed(filled, "%d.%m.%y")
+    if not _is_mostly_read(dates, filled):
+        return False
+    on_the_minute = filled.str.endswith(".00").all()
+    return bool(dates.day.nunique() > dates.year.nunique() and not on_the_minute)
 
 
 def _dates(cells: Any, day_first: bool | None) -> tuple[Any, bool]:
@@ -111,8 +127,9 @@ def _dates(cells: Any, day_first: bool | None) -> tuple[Any, bool]:
 
 def _in_guessed_formats(texts: Any, day_first: bool) -> Any:
     """A spreadsheet leaves out the time at midnight, so there may be several."""
-    # pandas cannot guess a year of two digits.
-    texts = texts.str.replace(r"^(\d\d?[./-]\d\d?[./-])(\d\d)\b", r"\g<1>20\2", regex=True)
+    for century, years in _CENTURIES.items():  # pandas cannot guess a year of two digits.
+        short = rf"^(\d\d?[./-]\d\d?[./-])({years})\b"
+        texts = texts.str.replace(short, rf"\g<1>{century}\2", regex=True)
     shortest = texts.dropna().str.len().nsmallest(1).index
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         guesses = [

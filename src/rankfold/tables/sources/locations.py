@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from rankfold.config.input import Format
+from rankfold.config.names import VARIABLE
 from rankfold.errors import ConfigError, RankfoldError
 from rankfold.privacy import redact_url, without_secrets
 
@@ -33,7 +34,6 @@ FORMATS: dict[str, Format] = {
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zip")
 
 _DATABASE = re.compile(r"(sqlite|postgres|postgresql|mysql|mariadb|mssql|oracle)(\+\w+)?://")
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _NO_TABLE = re.compile(
     r"(^|/)(\.|~\$|(_temporary|__macosx)/|(read_?me[^/]*|licen[cs]e|changelog|notice)\.txt$)"
 )
@@ -50,6 +50,8 @@ _INNER = re.compile(r"data|.+=.*")
 _WILDCARD = re.compile(r"[*?[]")
 _CAUSE_LENGTH = 300
 """Characters of a library's complaint. Some go on to quote whole rows."""
+_NUMBER_DIGITS = 20
+"""As many as a 64-bit counter or a time in a file's name has."""
 
 
 def is_database(source: str) -> bool:
@@ -64,7 +66,7 @@ def expand(url: str) -> str:
             raise ConfigError(f"A URL needs the environment variable {match[1]}, which is not set.")
         return quote(os.environ[match[1]], safe="")
 
-    return _VARIABLE.sub(value, url)
+    return VARIABLE.sub(value, url)
 
 
 def file_system_of(url: str) -> tuple[Any, str]:
@@ -80,7 +82,7 @@ def file_system_of(url: str) -> tuple[Any, str]:
 
     authority, _, key = url.removeprefix("s3://").partition("/")
     store, bucket = FileSystem.from_uri(f"s3://{expand(authority)}")
-    key = unquote(expand(key)) if _VARIABLE.search(key) else key
+    key = unquote(expand(key)) if VARIABLE.search(key) else key
     return ArrowFSWrapper(store, skip_instance_cache=True), f"{bucket}/{key}".rstrip("/")
 
 
@@ -156,7 +158,9 @@ def listing_of(source: str) -> Listing:
 
 def natural_order(name: str) -> list[str]:
     """A sort key that puts part-2 before part-10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+    return [
+        part.zfill(_NUMBER_DIGITS) if part.isdigit() else part for part in re.split(r"(\d+)", name)
+    ]
 
 
 def is_table(relative_path: str) -> bool:
