@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rankfold.core.fit.outliers import Cleaned
-from rankfold.core.model.cells import BATCH_CELLS, Array, Matrix, dense, locate, stored
+from rankfold.core.model.cells import BATCH_CELLS, CACHE_CELLS, Array, Matrix, dense, locate, stored
 from rankfold.core.model.factor_model import FactorModel
 from rankfold.core.stats.covariance import (
     Covariance,
@@ -35,14 +35,14 @@ _ROWS_PER_PREDICTOR = 20
 """With fewer observed rows, a regression for first estimates would fit their noise."""
 _RIDGE = 1e-3
 """Only keeps that regression solvable."""
-_PROBE_ROWS = (250, 4_000)
+_PROBE_ROWS = (1_000, 4_000)
 """The least and the most simulated rows. The most give each error variance to a few percent."""
 _SPARE_ACCURACY = 30
 """Chance in the estimates adds to a covariance one part in this many of its own variance."""
 _LEAST_ROWS = 2_000
 """Rounds on fewer rows would hardly be quicker."""
 _CONTRACTION = 3.0
-"""A round leaves at most this many times the largest share of gaps of the change before it."""
+"""Each round's change is expected to be the last one's times the largest share of gaps times this."""
 _MATRIX_ROUNDS = 1024
 """Up to this width, a round is quickest with the covariance formed."""
 
@@ -108,10 +108,11 @@ def learn_imputer(
 def _rounds(
     sample: Cleaned, probe: "_Probe", as_matrix: bool, prior: Prior | None, rate: float, seed: int
 ) -> tuple[Imputer, Factors]:
-    """`rate` is the most of a round's change that the next can bring."""
+    """`rate` is the share of a round's change that the next will bring, unless it is seen to be more."""
     z, gaps, cells, shares = sample.z, sample.gaps, stored(sample.z), _shares(sample)
     imputer = Imputer(_apart(len(shares)), _first_estimates(sample, shares, as_matrix, seed))
     previous, last_error = cells[gaps], imputer.total_error * z.shape[0]
+    last_change = np.inf
     for rounds in range(_MOST_ROUNDS):
         covariance = pool(prior, imputer.covariance(z))
         spectrum, depth = correlation_spectrum(covariance, 1 - shares.mean(), seed, imputer.hint)
@@ -121,11 +122,14 @@ def _rounds(
         imputer.fill(sample)
         estimates, error = cells[gaps], imputer.total_error * z.shape[0]
         change = max(np.square(estimates - before).sum(), last_error - error)
-        if rate * change <= _SETTLED * error or rounds == _MOST_ROUNDS - 1:
+        if (
+            max(rate, min(change / last_change, 1)) * change <= _SETTLED * error
+            or rounds == _MOST_ROUNDS - 1
+        ):
             break
         # Momentum, because plain rounds crawl in a column that is mostly gaps.
         cells[gaps] = estimates + (estimates - previous) * rounds / (rounds + 3)
-        previous, last_error = estimates, error
+        previous, last_error, last_change = estimates, error, change
     return imputer, factors
 
 
@@ -205,7 +209,8 @@ class _Probe:
         rows, width = sample.z.shape
         at_row, at_column = locate(sample.z, sample.gaps)
         gapped = np.flatnonzero(np.bincount(at_row))
-        size = min(int(np.clip(enough, *_PROBE_ROWS)), max(BATCH_CELLS // width, 1))
+        least, most = np.minimum(_PROBE_ROWS, np.array([CACHE_CELLS, BATCH_CELLS]) // width + 1)
+        size = int(np.clip(enough, least, most))
         chosen = gapped[spread_positions(len(gapped), min(size, len(gapped)), seed)]
         place = np.full(rows, len(chosen))  # the other rows all go to one that is dropped
         place[chosen] = np.arange(len(chosen))
