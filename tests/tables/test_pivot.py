@@ -63,6 +63,30 @@ def test_days_written_before_months_stay_in_order(read):
     assert_wide(read(frame), VALUES[2:9])
 
 
+def test_readings_lost_to_a_change_of_the_clocks_are_counted(read):
+    frame = long(step="h")
+    frame.loc[9:, "Timestamp"] -= pd.Timedelta(hours=1)
+    table = read(frame)
+    assert_wide(table, np.delete(VALUES, 2, axis=0))
+    assert table.notes[0].endswith("as when clocks go back: 3.")
+
+
+@pytest.mark.parametrize("cell", ["soon", "31/02/2024", None])
+def test_a_reading_without_a_time_is_refused(read, cell):
+    frame = long().astype({"Timestamp": str})
+    frame.loc[40, "Timestamp"] = cell
+    with pytest.raises(DataError, match="which is no time"):
+        read(frame)
+
+
+@pytest.mark.parametrize("forms", [("%Y%m%d", "%H:%M"), ("%d.%m.%y", "%H.%M.%S")])
+def test_a_date_and_a_time_of_day_in_other_spellings(read, forms):
+    frame = long(step="5h")
+    date, time = map(frame.pop("Timestamp").dt.strftime, forms)
+    table = read(frame.assign(Date=date, Time=time))
+    np.testing.assert_array_equal(table.numbers.resident, VALUES)
+
+
 def test_a_date_and_a_time_of_day_apart(read):
     frame = long(step="5h")
     frame.insert(1, "Time", frame["Timestamp"].dt.time)

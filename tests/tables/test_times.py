@@ -74,6 +74,21 @@ def test_numbers_as_times(cells, first):
     assert Timeline.of(len(cells), times_of([pd.Series(cells)])[0]).time_of(0) == first
 
 
+@pytest.mark.parametrize(
+    ("period", "rows"),
+    [
+        ((20240303, 20240303), range(2, 26)),
+        (("03.03.24", "04.03.24"), range(2, 50)),
+        ((202403030000, 202403040000), range(2, 27)),
+    ],
+)
+def test_a_period_may_be_written_as_any_date(tmp_path, period, rows):
+    found = plan(tmp_path, {"when": TIMES}, exclude_periods=[period]).left_out["excluded"]
+    assert np.flatnonzero(found).tolist() == list(rows)
+    with pytest.raises(ConfigError, match="has no times"):
+        plan(tmp_path, {}, exclude_periods=[period])
+
+
 def test_periods_are_excluded_by_time_or_by_row_number(tmp_path):
     periods = [("2024-03-03", "2024-03-03"), ("2024-03-05 01:00", "2024-03-05 02:00"), (119, 120)]
     found = plan(tmp_path, {"when": TIMES}, exclude_periods=periods).left_out["excluded"]

@@ -23,6 +23,8 @@ class Layout:
     classes: tuple[str, ...] | None = None
     """Of the target. None if it is an amount."""
     pivot: Pivot | None = None
+    day_first: Mapping[str, bool] = field(default_factory=dict)
+    """Of the columns of dates that expectations compare. A batch of one day cannot show it."""
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -38,6 +40,7 @@ class Layout:
             "target": self.target,
             "classes": self.classes,
             "pivot": self.pivot and asdict(self.pivot),
+            "day_first": dict(self.day_first),
         }
 
     @classmethod
@@ -55,6 +58,7 @@ class Layout:
             target=stored["target"],
             classes=stored["classes"] and tuple(stored["classes"]),
             pivot=stored["pivot"] and Pivot.from_dict(stored["pivot"]),
+            day_first=stored.get("day_first", {}),
         )
 
 

@@ -22,6 +22,7 @@ from rankfold.tables.dataset import Dataset
 from rankfold.tables.layout import Layout
 from rankfold.validation.cells import unknown_levels
 from rankfold.validation.runner import suite_of
+from rankfold.validation.types import day_first_of
 
 _SHORT_GAP = 4
 """A column may always be empty for this many rows, so that one row with a gap can be scored."""
@@ -64,7 +65,8 @@ class Contract:
         }
         rules = [rule.configuration.to_json_dict() for rule in _rules()]
         listed = {name: values.tolist() for name, values in bounds.items()}
-        return cls(dataset.layout, listed, rules, expectations)
+        layout = replace(dataset.layout, day_first=day_first_of(dataset, expectations))
+        return cls(layout, listed, rules, expectations)
 
     def requiring(self, names: Iterable[str]) -> "Contract":
         """The contract under which a batch needs only these features."""

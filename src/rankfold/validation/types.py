@@ -4,6 +4,7 @@ A type follows from the contract and from the expectation, and never from what o
 """
 
 import re
+from collections.abc import Iterable
 from datetime import date
 from enum import Enum, auto
 from typing import Any
@@ -14,15 +15,16 @@ import pyarrow as pa
 
 from rankfold.config.validation import ExpectationSettings
 from rankfold.core.model.cells import Array
-from rankfold.core.model.inputs import numerals
+from rankfold.core.model.inputs import names, numerals
 from rankfold.core.model.inputs.traits import Storage
+from rankfold.core.monitoring.time_order.timeline import stamps_of
 from rankfold.tables.blocks import as_type
 from rankfold.tables.dataset import Dataset
+from rankfold.tables.inference.times import dates_of
 
 _BOUNDS = ("min_value", "max_value")
 _ABOUT_TEXT = re.compile("regex|like_pattern|value_lengths|strftime|parseable|json_schema")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
-_DAY_FIRST = r"[0-9]{1,2}\.[0-9]{1,2}\..*|(?:1[3-9]|[23][0-9])[/-][0-9]{1,2}[/-].*"
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
@@ -77,7 +79,7 @@ def typed(dataset: Dataset, name: str, compared: Compared) -> tuple[Any, Array]:
     text = text.mask(column.isna() | (text.str.strip() == ""))
     is_numeric = dataset.layout.types.get(name) in (Storage.INTEGER, Storage.FLOAT)
     if compared is Compared.AS_TIMES:
-        found = _naive(text)
+        found = _naive(text, dataset.layout.day_first.get(name))
     elif compared is Compared.AS_TRUTHS:
         found = text.str.strip().str.lower().map({"true": True, "false": False}).astype("boolean")
         return found.astype(object).where(found.notna(), text), np.empty(0, int)
@@ -92,13 +94,19 @@ def typed(dataset: Dataset, name: str, compared: Compared) -> tuple[Any, Array]:
     return found, np.flatnonzero(filled & found.isna())
 
 
-def _naive(text: Any) -> Any:
+def day_first_of(dataset: Dataset, expectations: Iterable[ExpectationSettings]) -> dict[str, bool]:
+    """For each column that is compared with a date: whether its day comes before its month."""
+    about_times = [each for each in expectations if compared_as(each) is Compared.AS_TIMES]
+    return {
+        name: dates_of(dataset.column(name).to_pandas(date_as_object=False))[1]
+        for each in about_times
+        for name in names.matching(str(each.kwargs.get("column", "")), dataset.carried)
+    }
+
+
+def _naive(text: Any, day_first: bool | None = None) -> Any:
     """Times with a zone become UTC, so that all can be compared."""
-    times = pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True)
-    if (others := times.isna() & text.notna()).any():
-        day_first = bool(numerals.matches(text[others], _DAY_FIRST).any())
-        rest = pd.to_datetime(
-            text[others], errors="coerce", format="mixed", dayfirst=day_first, utc=True
-        )
-        times = times.astype("datetime64[us, UTC]").fillna(rest)
-    return times.dt.tz_localize(None)
+    times = dates_of(text, day_first)[0]
+    if not isinstance(times, pd.DatetimeIndex):  # plain numbers
+        times = pd.DatetimeIndex([pd.NaT] * len(text))
+    return pd.Series(stamps_of(times))

@@ -3,27 +3,43 @@
 import re
 import warnings
 from collections.abc import Sequence
+from datetime import date, timedelta, timezone
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
+import pyarrow as pa
+import pyarrow.compute as pc
 
-_CLOCK = re.compile(
-    r"^\s*(\d{1,2})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*(?:([AP])M)?\s*$", re.IGNORECASE
+from rankfold.core.model.inputs.numerals import MONTHS, WEEKDAY
+
+_CLOCK = (
+    r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?"
+    r"\s*(?:(?P<half>[ap])\.?\s?m\.?)?"
 )
+_ZONE = r"(?P<zone>z|utc|gmt|[a-z]{2,3}t)?\s*(?:(?P<ahead>[+-]\d\d?):?(?P<and_minutes>\d\d)?)?"
+_MOMENT = rf"(?P<date>.+?)(?:(?:[\s,:_t-]+| at ){_CLOCK}\s*{_ZONE}(?P<year> \d{{4}})?)?"
+_UTC = ("z", "utc", "gmt")
+"""Other names of zones, such as CST, mean several. Their times are read as the clock showed."""
+_FILLER = re.compile(rf"{WEEKDAY}|st|nd|rd|th|de|[年月日년월일]")
 _DATE_PARTS = ("year", "month", "day")
 _PARTS = (*_DATE_PARTS, "hour", "minute", "second")
 _READABLE = 0.9
 """A column is one of times if this share of its filled cells is. A footer or a typo is not."""
 _EXAMPLES = 20
-"""Cells spread over a column, from which its format is guessed."""
-_EPOCHS = {"s": 1e9, "ms": 1e12, "us": 1e15, "ns": 1e18}
-"""A count from 1970 is at least so large since 2001, and under ten times that until 2286."""
-_DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-"""The format of a date that is written without separators, by its length."""
-_CENTURIES = {"19": r"69|[7-9]\d", "20": r"\d\d"}
-"""The first that matches a year of two digits is its century, as in POSIX's `%y`."""
+"""Cells spread over a column, which show what kind it is."""
+_DIGITS = {
+    "%Y%m%d": (1e7, 1e8),
+    "%Y%m%d%H": (1.9e9, 2.1e9),  # Ten digits below these are seconds since 1970.
+    "%Y%m%d%H%M": (1e11, 1e12),
+    "%Y%m%d%H%M%S": (1e13, 1e14),
+}
+"""The sizes of a date that is written without separators."""
+_EPOCHS = {"s": (1e9, 1e10), "ms": (1e11, 1e14), "us": (1e14, 1e17), "ns": (1e17, 1e19)}
+"""The sizes of a count from 1970. Smaller numbers are more likely cycles or seconds elapsed."""
+_FIRST_YEAR = 1969
+"""A year of two digits is one of the hundred from here on, as in POSIX's `%y`."""
+_DAY = pd.Timedelta(days=1)
 
 
 def time_columns(candidates: dict[str, Any]) -> tuple[str, ...]:
@@ -31,13 +47,13 @@ def time_columns(candidates: dict[str, Any]) -> tuple[str, ...]:
     parts = {name.strip().lower(): name for name in candidates}
     if set(_DATE_PARTS) <= parts.keys():
         return tuple(parts[part] for part in _PARTS if part in parts)
-    clocks = [name for name, cells in candidates.items() if _times_of_day(cells) is not None]
+    clocks = [name for name, cells in candidates.items() if times_of_day(cells) is not None]
     for name, cells in candidates.items():
-        if name not in clocks and isinstance(dates := _dates(cells, None)[0], pd.DatetimeIndex):
-            known = dates.dropna()
+        if isinstance(dates := _dates(cells)[0], pd.DatetimeIndex):
+            known, others = dates.dropna(), [each for each in clocks if each != name]
             # Beside dates that never repeat, a time of day is that of something else, as of a peak.
             lacks_clock = known.has_duplicates and (known == known.normalize()).all()
-            return (name, *clocks[:1]) if lacks_clock else (name,)
+            return (name, *others[:1]) if lacks_clock else (name,)
     return tuple(clocks[:1])
 
 
@@ -51,18 +67,59 @@ def times_of(columns: Sequence[Any], day_first: bool | None = None) -> tuple[Any
     if set(_DATE_PARTS) <= parts.keys() <= set(_PARTS):
         numbers = pd.DataFrame(parts).apply(pd.to_numeric, errors="coerce")
         return pd.DatetimeIndex(pd.to_datetime(numbers, errors="coerce")), False
-    clocks = [_times_of_day(column) for column in columns]
-    dated = [column for column, clock in zip(columns, clocks, strict=True) if clock is None]
-    clock = next((each for each in clocks if each is not None), None)
-    if len(dated) > 1 or len(columns) > 2:
+    # 20.12.24 may be a date or a time of day. It is the date if no other column has to be.
+    (cells, alone), *rest = sorted(
+        ((column, times_of_day(column)) for column in columns), key=lambda each: each[1] is not None
+    )
+    if len(rest) > 1 or any(clock is None for _, clock in rest):
         return None, False
-    if not dated:  # Each step back of over half a day is a midnight.
-        seconds = pd.Series(clocks[0]).dt.total_seconds().ffill().bfill()
-        return pd.Index(np.unwrap(seconds, period=pd.Timedelta(days=1).total_seconds())), False
-    dates, day_first = _dates(dated[0], day_first)
-    if clock is not None:
-        dates = dates + clock if isinstance(dates, pd.DatetimeIndex) else None
+    dates, day_first = _dates(cells, day_first)
+    if dates is None and alone is not None:  # Each step back of over half a day is a midnight.
+        seconds = pd.Series(alone).dt.total_seconds().ffill().bfill()
+        return pd.Index(np.unwrap(seconds, period=_DAY.total_seconds())), False
+    if rest:
+        dates = dates + rest[0][1] if isinstance(dates, pd.DatetimeIndex) else None
     return dates, day_first
+
+
+def dates_of(cells: Any, day_first: bool | None = None) -> tuple[Any, bool]:
+    """As `times_of` for one Series of dates, however few are readable. The others are gaps."""
+    if cells.dtype.kind == "M":
+        return pd.DatetimeIndex(cells), bool(day_first)
+    if pd.to_numeric(pd.Series(_examples(cells)), errors="coerce").notna().all():
+        return _counted(pd.to_numeric(cells, errors="coerce")), bool(day_first)
+    texts = cells.astype("str").str.strip().where(cells.notna())
+    iso = _parsed(texts, "ISO8601")
+    others, day_first = _written(texts[iso.isna()], day_first)
+    if others.isna().all():
+        return iso, day_first
+    if iso.isna().all():
+        return others, day_first
+    if iso.tz != others.tz:
+        iso, others = pd.to_datetime(iso, utc=True), pd.to_datetime(others, utc=True)
+    both = pd.Series(iso.as_unit("us"))
+    both[iso.isna()] = others
+    return pd.DatetimeIndex(both), day_first
+
+
+def times_of_day(cells: Any) -> Any:
+    """A TimedeltaIndex, or None."""
+    if cells.dtype.kind in "iufM" or _fields(pd.Series(_examples(cells)), _CLOCK).hour.isna().all():
+        return None
+    positions, texts = pd.factorize(cells.astype("str"), use_na_sentinel=False)
+    if pd.to_numeric(pd.Series(texts), errors="coerce").notna().any():  # 12.50 is a number
+        return None
+    clock = _since_midnight(_fields(pd.Series(texts), _CLOCK))
+    clock = clock.where((clock <= _DAY) | texts.str.contains(":")).take(positions)  # not 31.12.24
+    return clock if _is_mostly_read(clock, cells) else None
+
+
+def _dates(cells: Any, day_first: bool | None = None) -> tuple[Any, bool]:
+    """None for a column of something else, such as 10.05.59 and then 10.06.00."""
+    dates, day_first = dates_of(cells, day_first)
+    clock = times_of_day(cells)
+    is_clock = clock is not None and _is_in_order(clock) and not _is_in_order(dates)
+    return dates if _is_mostly_read(dates, cells) and not is_clock else None, day_first
 
 
 def _is_mostly_read(found: Any, cells: Any) -> bool:
@@ -76,74 +133,100 @@ def _examples(cells: Any) -> list[str]:
     return [str(cell).strip() for cell in filled.iloc[at]]
 
 
-def _times_of_day(cells: Any) -> Any:
-    """A TimedeltaIndex, or None."""
-    if cells.dtype.kind in "iufM" or not any(map(_CLOCK.match, _examples(cells))):
+def _is_in_order(times: Any) -> bool:
+    known = times.dropna().unique()
+    return bool(known.is_monotonic_increasing or known.is_monotonic_decreasing)
+
+
+def _fields(texts: Any, pattern: str) -> Any:
+    """A column for each named group, in lower case, with gaps where it matched nothing."""
+    tidy = pc.utf8_normalize(pa.array(texts.astype("str"), pa.string()), "NFKC")
+    found = pc.extract_regex(pc.utf8_lower(tidy), rf"^\s*{pattern}\s*$")
+    fields = pa.table(found.flatten(), [each.name for each in found.type]).to_pandas()
+    return fields.where(fields != "")
+
+
+def _since_midnight(fields: Any) -> Any:
+    hours, minutes = fields.hour.astype(float), fields.minute.astype(float)
+    seconds = fields.second.fillna("0").str.replace(",", ".").astype(float)
+    hours = hours.where(fields.half.isna(), hours % 12 + 12 * (fields.half == "p"))
+    total = ((hours * 60 + minutes) * 60 + seconds).where((minutes < 60) & (seconds < 61))
+    return pd.TimedeltaIndex(np.asarray((total * 1e6).round(), "timedelta64[us]"))
+
+
+def _written(texts: Any, day_first: bool | None) -> tuple[Any, bool]:
+    """Dates as people write them, each with or without a time of day and a zone."""
+    if texts.isna().all():
+        return pd.DatetimeIndex([pd.NaT] * len(texts)), bool(day_first)
+    fields = _fields(texts.fillna(""), _MOMENT)
+    positions, distinct = pd.factorize(fields.date.fillna("") + fields.year.fillna(""))
+    days, day_first = _days(list(distinct), day_first)
+    # A spreadsheet leaves out the time at midnight.
+    clock = _since_midnight(fields.fillna({"hour": "0", "minute": "0"}))
+    times = days.take(positions) + clock.where(clock <= _DAY)
+    if not (fields.ahead.notna() | fields.zone.isin(_UTC)).any():
+        return times, day_first
+    hours, minutes = (fields[each].astype(float).fillna(0) for each in ("ahead", "and_minutes"))
+    ahead = 60 * hours + np.copysign(minutes, hours)
+    utc = (times - pd.to_timedelta(ahead.to_numpy(), unit="min")).tz_localize("UTC")
+    offsets = ahead[times.notna()].unique()
+    is_fixed = len(offsets) == 1 and abs(offset := timedelta(minutes=offsets[0])) < _DAY
+    return utc.tz_convert(timezone(offset)) if is_fixed else utc, day_first
+
+
+def _days(texts: Sequence[str], day_first: bool | None) -> tuple[Any, bool]:
+    """Distinct dates, in the one order of day, month and year that suits them best."""
+    days = {
+        order: pd.DatetimeIndex(np.array([_day(text, order) for text in texts], "datetime64[us]"))
+        for order in ("mdy", "dmy", "ymd")
+    }
+    is_dotted = any(re.match(r"\d\d?\. ?\d+\.", text) for text in texts)
+
+    def longest_gap(order: str) -> float:
+        return float(np.diff(days[order].dropna().sort_values().asi8).max(initial=0))
+
+    def doubt(order: str) -> tuple[float, ...]:
+        """With day and month swapped, a table jumps to and fro, or over most of each year."""
+        return (
+            days[order].isna().sum(),
+            is_dotted and order != "dmy",  # Only day-first countries write points.
+            day_first is not None and day_first != (order == "dmy"),
+            not _is_in_order(days[order]),
+            longest_gap(order),
+        )
+
+    best = min("mdy", "dmy", key=doubt)
+    # Nearly any date of three pairs can be read year first, so that needs every sign in its favour.
+    if (
+        _is_in_order(days["ymd"])
+        and not _is_in_order(days[best])
+        and days["ymd"].isna().sum() <= days[best].isna().sum()
+        and longest_gap("ymd") < longest_gap(best)
+    ):
+        best = "ymd"
+    return days[best], best == "dmy"
+
+
+def _day(text: str, order: str) -> date | None:
+    """`order` counts only where a month's name or a leading year of four digits does not tell."""
+    numbers = re.findall("[0-9]+", text)
+    words = [word for word in re.findall(r"[^\W\d_]+", text) if not _FILLER.fullmatch(word)]
+    if words:
+        months = [at for at, names in enumerate(MONTHS, 1) if re.fullmatch(names, " ".join(words))]
+        if not months or (len(numbers) == 1 and not re.search(r"\d{4}|-\d\d$", text)):
+            return None
+        numbers.insert(len(numbers) - 1, str(months[0]))
+        order = "dmy"
+    if len(numbers) == 2 and (words or len(numbers[1]) == 4):  # a month and its year
+        numbers, order = ["1", *numbers], "dmy"
+    if len(numbers) != len(order):
         return None
-    positions, texts = pd.factorize(cells.astype("str"), use_na_sentinel=False)
-    if pd.to_numeric(pd.Series(texts), errors="coerce").notna().any():  # 12.50 is a number
+    parts = dict(zip("ymd" if len(numbers[0]) == 4 else order, numbers, strict=True))
+    try:
+        year = {2: _FIRST_YEAR + (int(parts["y"]) - _FIRST_YEAR) % 100, 4: int(parts["y"])}
+        return date(year[len(parts["y"])], int(parts["m"]), int(parts["d"]))
+    except (KeyError, ValueError, OverflowError):
         return None
-    if _are_dotted_dates(pd.Series(texts)):
-        return None
-    found = pd.Series(texts).str.extract(_CLOCK)
-    hours, minutes, seconds = (found[at].str.replace(",", ".").astype(float) for at in range(3))
-    hours = hours.where(found[3].isna(), hours % 12 + 12 * found[3].isin(["P", "p"]))
-    total = (hours * 60 + minutes) * 60 + seconds.fillna(0)
-    clock = pd.TimedeltaIndex(pd.to_timedelta(total, unit="s")).take(positions)
-    return clock if _is_mostly_read(clock, cells) else None
-
-
-def _are_dotted_dates(texts: Any) -> bool:
-    """20.12.24 is also a time of day, but in dates the first part varies more than the last."""
-    filled = texts.str.strip().replace("", None).dropna()
-    dates = _parsed(filled, "%d.%m.%y")
-    if not _is_mostly_read(dates, filled):
-        return False
-    on_the_minute = filled.str.endswith(".00").all()
-    return bool(dates.day.nunique() > dates.year.nunique() and not on_the_minute)
-
-
-def _dates(cells: Any, day_first: bool | None) -> tuple[Any, bool]:
-    if cells.dtype.kind == "M":
-        return pd.DatetimeIndex(cells), bool(day_first)
-    if pd.to_numeric(pd.Series(_examples(cells)), errors="coerce").notna().all():
-        numbers = pd.to_numeric(cells, errors="coerce")
-        return _counted(numbers) if _is_mostly_read(numbers, cells) else None, bool(day_first)
-    texts = cells.astype("str").str.strip()
-    if _is_mostly_read(iso := _parsed(texts, "ISO8601"), cells):
-        return iso, bool(day_first)
-    readings = {first: _in_guessed_formats(texts, first) for first in (False, True)}
-
-    def doubt(first: bool) -> tuple[int, bool, float, bool]:
-        """With day and month swapped, a table that is in order jumps to and fro."""
-        steps = np.abs(np.diff(readings[first].dropna().as_unit("s").asi8))
-        is_dotted = texts.str.match(r"\d+\.\d+\.").any()  # as only day-first countries write
-        unlike_training = day_first is not None and first != day_first
-        return readings[first].isna().sum(), unlike_training, steps.sum(), first != is_dotted
-
-    first = min(readings, key=doubt)
-    return readings[first] if _is_mostly_read(readings[first], cells) else None, first
-
-
-def _in_guessed_formats(texts: Any, day_first: bool) -> Any:
-    """A spreadsheet leaves out the time at midnight, so there may be several."""
-    for century, years in _CENTURIES.items():  # pandas cannot guess a year of two digits.
-        short = rf"^(\d\d?[./-]\d\d?[./-])({years})\b"
-        texts = texts.str.replace(short, rf"\g<1>{century}\2", regex=True)
-    shortest = texts.dropna().str.len().nsmallest(1).index
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        guesses = [
-            guess_datetime_format(each, day_first) for each in (*_examples(texts), *texts[shortest])
-        ]
-    found = None
-    for form in dict.fromkeys(filter(None, guesses)):
-        if form.startswith("%Y"):  # Nobody writes the year, then the day.
-            form = re.sub(r"%d(.)%m", r"%m\1%d", form)
-        elif "%m" in form and "%d" in form and (form.index("%d") < form.index("%m")) != day_first:
-            continue
-        read = _parsed(texts, form)
-        found = read if found is None else found.where(found.notna() | (read.tz != found.tz), read)
-    return pd.DatetimeIndex([pd.NaT] * len(texts)) if found is None else found
 
 
 def _parsed(texts: Any, form: str) -> Any:
@@ -157,11 +240,12 @@ def _parsed(texts: Any, form: str) -> Any:
 def _counted(numbers: Any) -> Any:
     """Dates written as digits, a count since 1970, or else plain numbers such as cycles."""
     typical = abs(numbers.median())
-    if form := _DIGITS.get(len(f"{typical:.0f}")):
-        dates = _parsed(numbers.map("{:.0f}".format), form)
-        if _is_mostly_read(dates, numbers):
-            return dates
-    for unit, least in _EPOCHS.items():
-        if least <= typical < 10 * least:
+    for form, (least, most) in _DIGITS.items():
+        if least <= typical < most:
+            dates = _parsed(numbers.map("{:.0f}".format), form)
+            if _is_mostly_read(dates, numbers):
+                return dates
+    for unit, (least, most) in _EPOCHS.items():
+        if least <= typical < most:
             return pd.DatetimeIndex(pd.to_datetime(numbers, unit=unit, errors="coerce", utc=True))
     return pd.Index(numbers, dtype=float)

@@ -19,7 +19,7 @@ from rankfold.core.monitoring.history import RowPlan
 from rankfold.core.monitoring.time_order.timeline import Timeline, stamps_of
 from rankfold.errors import ConfigError, DataError
 from rankfold.tables.dataset import Dataset
-from rankfold.tables.inference.times import time_columns, times_of
+from rankfold.tables.inference.times import dates_of, time_columns, times_of
 from rankfold.tables.monitoring.conditions import stopped_rows
 
 ROWS, NONE = "rows", "none"
@@ -123,7 +123,7 @@ def _within(
     inside = np.zeros(dataset.rows, bool)
     for ends in periods:
         times = timeline.times if timeline else None
-        if all(end.isdigit() for end in ends) and not (timeline and timeline.is_counted):
+        if _are_rows(ends, dataset) and not (timeline and timeline.is_counted):
             times, (first, last) = dataset.row_numbers(np.arange(dataset.rows)), map(int, ends)
         elif timeline is None or times is None:
             raise ConfigError(
@@ -140,12 +140,21 @@ def _within(
     return inside
 
 
+def _are_rows(ends: Sequence[str], dataset: Dataset) -> bool:
+    """20240301 is a date, unless the table has such a row."""
+    if not all(end.isdecimal() for end in ends):
+        return False
+    is_date = isinstance(dates_of(pd.Series(ends[:1]))[0], pd.DatetimeIndex)
+    return not is_date or int(ends[0]) <= dataset.rows + len(dataset.dropped)
+
+
 def _moment(text: str, timeline: Timeline, day_first: bool, is_end: bool) -> Any:
     moment = times_of([pd.Series([text])], day_first)[0]
     if moment is None or isinstance(moment, pd.DatetimeIndex) == timeline.is_counted:
         raise ConfigError(f"exclude_periods has {text!r}; expected a time like the table's own.")
     if not timeline.is_counted:
-        if is_end and ":" not in text:
+        has_clock = ":" in text or (text.isdecimal() and len(text) > len("YYYYMMDD"))
+        if is_end and not has_clock and moment[0] == moment[0].normalize():
             moment += pd.Timedelta(days=1, microseconds=-1)
         if (moment.tz is None) != (timeline.zone is None):
             moment = moment.tz_localize(

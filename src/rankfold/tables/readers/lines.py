@@ -9,11 +9,14 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from rankfold.config.input import InputSettings
+from rankfold.core.model.inputs.numerals import DATE_OR_TIME
 from rankfold.errors import DataError
 from rankfold.tables import limits
+from rankfold.tables.inference.times import dates_of
 from rankfold.tables.sources.files import File
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
@@ -224,6 +227,12 @@ def _table_lines(lines: Sequence[bytes]) -> list[str]:
     return [line.decode().strip(" \r\n") for line in chosen]
 
 
+def _spaces_are_in_dates(sample: str, delimiter: str) -> bool:
+    """Those of "28. 2. 2024 8:00 PM" outnumber the delimiters of a narrow table."""
+    cells = {cell for line in sample.splitlines() for cell in line.split(delimiter) if " " in cell}
+    return all(map(DATE_OR_TIME.match, cells)) and not dates_of(pd.Series([*cells]))[0].hasnans
+
+
 def _find_delimiter(lines: Sequence[str]) -> str:
     sample = ""
     # Half of a quoted cell would turn the quotes below it inside out.
@@ -232,6 +241,8 @@ def _find_delimiter(lines: Sequence[str]) -> str:
         if len(sample) > _DIALECT_SAMPLE:
             break
     candidates = [each for each in ",;\t| " if each in sample]
+    if " " in candidates and any(_spaces_are_in_dates(sample, each) for each in candidates[:-1]):
+        candidates.remove(" ")
     if len(candidates) < 2:  # Nothing to choose, and the library takes 0.2 s to import.
         return "".join(candidates) or ","
     import clevercsv

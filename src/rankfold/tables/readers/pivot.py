@@ -1,7 +1,6 @@
 """Long format, with a row for each reading, turned into a column for each tag."""
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -12,21 +11,22 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.tseries.api import guess_datetime_format
 
 from rankfold.config.input import InputSettings
 from rankfold.core.model.cells import Array
 from rankfold.core.model.inputs import names
-from rankfold.core.monitoring.time_order.timeline import MICROSECONDS
+from rankfold.core.monitoring.time_order.timeline import MICROSECONDS, stamps_of
 from rankfold.errors import ConfigError, DataError
 from rankfold.tables import limits
 from rankfold.tables.blocks import decoded
 from rankfold.tables.inference.form import STATUS, kind_of
+from rankfold.tables.inference.times import dates_of, time_columns, times_of, times_of_day
 from rankfold.tables.readers.raw import RawTable, streamed
 from rankfold.wording import COLUMNS_SHOWN
 
 _TIME = re.compile(r".*(time|date|zeit|datum).*|ts|t|epoch")
-_TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.]*( ?[AP]M)?")
+_DATE = re.compile("date|datum")
+"""Beside a time of day, such a column is its date even if it looks like a number: 20240301."""
 _TAG = re.compile(
     r"(tag|point|pipoint|sensor|signal|channel|variable|parameter|metric|item|series|attribute)"
     r"(name|id|path)?|(var)?name|field|element"
@@ -57,10 +57,6 @@ _HOLD_QUANTILE = 0.95
 """A reading stands as long as this share of its tag's intervals last. A longer one is an outage."""
 _MOST_REPEATED = 0.05
 """A clock set back repeats a few times. More repeats mean that another column parts the rows."""
-_EPOCH_UNITS = (MICROSECONDS, 1e3, 1, 1e-3)
-"""Seconds, milliseconds, microseconds and nanoseconds, each in microseconds."""
-_LATEST = 1e17
-"""In microseconds, the year 5138. A count since 1970 that would pass it is in a finer unit."""
 _QUALITIES_SHOWN = 6
 """In a message: a historian has a few grades each of good, uncertain and bad."""
 
@@ -130,7 +126,8 @@ def _guess(sample: pa.Table) -> Pivot | None:
         return None
     quality = named(_QUALITY, columns)
     kinds = {name: _usual_kind(sample[name]) for name in columns if name not in quality}
-    times = [name for name in kinds if kinds[name] == "d"] or named(_TIME, kinds)
+    spelled = [name for name in kinds if kinds[name] == "d"]
+    times = [*dict.fromkeys(spelled + named(_DATE if spelled else _TIME, kinds))]
     others = [name for name in kinds if name not in times]
     tags = named(_TAG, others) or [name for name in others if kinds[name] == "w"]
     tags.sort(key=lambda name: kinds[name] != "w")
@@ -146,11 +143,11 @@ def _guess(sample: pa.Table) -> Pivot | None:
     is_vague = names.key(tags[0]) in ("name", "item") or not sure
     if is_vague and all(2 * len(sample[each].unique()) > len(sample) for each in (*times, tags[0])):
         return None  # A list of entries, each with a name and a time of its own.
-    daily = [name for name in times if _TIME_OF_DAY.fullmatch(str(sample[name][0]).strip())]
-    dated = [name for name in times if name not in daily]
-    dated.sort(key=lambda name: len(sample[name].unique()) == 1)  # Not the export's own range.
-    found = Pivot((dated or daily)[0], tags[0], values[0], next(iter(quality), None))
-    return replace(found, time_of_day=daily[0]) if daily and dated else found
+    times.sort(key=lambda name: len(sample[name].unique()) == 1)  # Not the export's own range.
+    cells = {name: sample[name].to_pandas(date_as_object=False) for name in times}
+    time, *clock = time_columns(cells) or times[:1]
+    quality_column, time_of_day = next(iter(quality), None), next(iter(clock), None)
+    return Pivot(time, tags[0], values[0], quality_column, time_of_day=time_of_day)
 
 
 def _usual_kind(column: pa.ChunkedArray) -> str:
@@ -200,7 +197,8 @@ def pivoted(
     order = np.lexsort((clock, codes))
     series = np.split(order, np.cumsum(np.bincount(codes))[:-1])
     intervals = [np.diff(clock[each]) / MICROSECONDS for each in series]
-    if sum(np.count_nonzero(each == 0) for each in intervals) > _MOST_REPEATED * len(order):
+    repeated = sum(np.count_nonzero(each == 0) for each in intervals)
+    if repeated > _MOST_REPEATED * len(order):
         raise DataError(
             f"It has several readings of one {rule.tag!r} at one {rule.time!r}. Keep one source's "
             "rows, name other columns with input.pivot_columns, or set input.pivot to false."
@@ -242,6 +240,11 @@ def pivoted(
         f"{each_row} that holds its latest reading. Readings: {len(order):,}; "
         f"of bad quality, and so gaps: {bad.sum():,}."
     )
+    if repeated:
+        note += (
+            " Passed over for a later reading of the same tag and time, as when clocks go back: "
+            f"{repeated:,}."
+        )
     return streamed(tables(), [note], {columns[0]: "date or time"}), rule
 
 
@@ -271,37 +274,18 @@ def _tags(tag: pa.DictionaryArray) -> tuple[list[str], Array]:
 
 def _microseconds(time: pa.Array, name: str) -> Array:
     encoded = time.dictionary_encode("encode")
-    cells = encoded.dictionary.to_pandas()
-    numbers = cells if pa.types.is_temporal(time.type) else pd.to_numeric(cells, errors="coerce")
-    if not pa.types.is_temporal(time.type) and numbers.notna().all():
-        fitting = (each for each in _EPOCH_UNITS if float(numbers.max()) * each <= _LATEST)
-        unit = next(fitting, _EPOCH_UNITS[-1])
-        clock = (numbers.to_numpy(float) * unit).round().astype(np.int64)
-    else:
-        clock = _parsed_times(cells.astype(str).str.strip(), name)
-    positions: Array = clock[np.asarray(encoded.indices)]
-    return positions
-
-
-def _parsed_times(cells: Any, name: str) -> Array:
-    with warnings.catch_warnings(action="ignore"):  # It warns when the order cannot be as asked.
-        guesses = [guess_datetime_format(str(cells[0]), dayfirst=each) for each in (False, True)]
-    readings: list[Array] = []
-    for pattern in ("ISO8601", *dict.fromkeys(filter(None, guesses)), "mixed"):
-        if pattern != "mixed" or not readings:
-            times = pd.to_datetime(cells, format=pattern, errors="coerce", utc=True)
-            if times.notna().all():
-                readings.append(times.dt.as_unit("us").astype("int64").to_numpy())
-                if pattern == "ISO8601":
-                    break
-    if not readings:
+    cells = encoded.dictionary.to_pandas(date_as_object=False)
+    times = times_of([cells])[0]
+    if not isinstance(times, pd.DatetimeIndex) and (clock := times_of_day(cells)) is not None:
+        times = pd.Index(clock.total_seconds())  # In any order, so a step back is no midnight.
+    if times is None or times.hasnans:
+        unread = cells[np.asarray((dates_of(cells)[0] if times is None else times).isna())]
         raise DataError(
-            f"Its column {name!r} holds {cells[times.isna()].iloc[0]!r}, which is no time. "
+            f"Its column {name!r} holds {str(unread.iloc[0])!r}, which is no time. "
             "Name the time with input.pivot_columns, or set input.pivot to false."
         )
-    # Where day and month can be either way round, days that follow each other span less.
-    closest: Array = min(readings, key=np.ptp)
-    return closest
+    positions: Array = stamps_of(times).astype(np.int64)[np.asarray(encoded.indices)]
+    return positions
 
 
 def _good(quality: pa.Array, rule: Pivot) -> tuple[str, ...]:

@@ -23,7 +23,29 @@ GAPS = (
     *("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"),
     *("#CALC!", "#NV", "#WERT!", "#ZAHL!", "#BEZUG!"),
 )
-DATE_OR_TIME = re.compile(r"\d+[-/.]\w+[-/.]\d+|\d+:\d\d|\d{4}-\d\d|\d{8}T\d")
+MONTHS = (
+    "jan|january|januar|jän|jänner|janv|janvier|ene|enero|gen|gennaio|janeiro|januari",
+    "feb|february|februar|févr?|février|febrero|febbraio|fev|fevereiro|februari",
+    "mar|march|mär|märz|mrz|mars|marzo|março|mrt|maart",
+    "apr|april|avr|avril|abr|abril|aprile",
+    "may|mai|mayo|mag|maggio|maio|mei",
+    "jun|june|juni|juin|junio|giu|giugno|junho",
+    "jul|july|juli|juil|juillet|julio|lug|luglio|julho",
+    "aug|august|août|ago|agosto|augustus",
+    "sept?|september|septembre|septiembre|set|settembre|setembro",
+    "oct|october|okt|oktober|octobre|octubre|ott|ottobre|out|outubro",
+    "nov|november|novembre|noviembre|novembro",
+    "dec|december|dez|dezember|déc|décembre|dic|diciembre|dicembre|dezembro",
+)
+"""In English, German, French, Spanish, Italian, Portuguese and Dutch."""
+WEEKDAY = "(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
+_MONTH = rf"(?:{'|'.join(MONTHS)})\.?"
+DATE_OR_TIME = re.compile(
+    r"\d+[-/.]\w+[-/.]\d+|\d+:\d\d|\d{4}-\d\d|\d{8}(?:T\d| \d\d:?\d\d)"
+    r"|\d+\. \d\d?\. \d+|\d{4}[年년] ?\d|\d\d?/(?:19|20)\d\d$"
+    rf"|(?i:(?:{WEEKDAY},? )?(?:\d\d?[-. ]*(?:de )?{_MONTH}[- ]?(?:de )?\d\d"
+    rf"|{_MONTH} +\d\d?,? \d\d|{_MONTH}[- ](?:19|20)\d\d$|{_MONTH}-\d\d$))"
+)
 _OTHER: dict[DecimalSeparator, DecimalSeparator] = {".": ",", ",": "."}
 
 
