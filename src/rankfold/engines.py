@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 from joblib import Parallel, cpu_count, delayed
-from threadpoolctl import ThreadpoolController
 
 from rankfold.core.model.cells import Matrix, stored_cells
-from rankfold.core.stats.chunks import Chunk, Engine, Item, Merge, Summary
+from rankfold.core.stats.chunks import Chunk, Engine, Item, Merge, Merged
+from rankfold.core.stats.cores import cores_of_blas
 from rankfold.errors import ConfigError, RankfoldError
 
 __all__ = [
@@ -46,11 +46,6 @@ def no_progress(label: str, done: int, total: int) -> None:
     """Report nothing."""
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 @dataclass(frozen=True)
 class Threads:
     workers: int = field(default_factory=cpu_count)
@@ -58,21 +53,21 @@ class Threads:
 
     def map_merge(
         self,
-        function: Callable[[Item], Summary],
+        function: Callable[[Item], Merged],
         items: Sequence[Item],
-        merge: Merge[Summary],
+        merge: Merge[Merged],
         label: str,
-    ) -> Summary:
+    ) -> Merged:
         if len(items) == 1:
             return function(items[0])
         run = Parallel(self.workers, backend="threading", return_as="generator", batch_size=1)
         # One BLAS thread each: the workers already fill the cores.
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with cores_of_blas():
             results = run(delayed(function)(item) for item in items)
-            merged: Summary = reduce(merge, self._reported(results, label, len(items)))
+            merged: Merged = reduce(merge, self._reported(results, label, len(items)))
         return merged
 
-    def _reported(self, results: Iterable[Summary], label: str, total: int) -> Iterator[Summary]:
+    def _reported(self, results: Iterable[Merged], label: str, total: int) -> Iterator[Merged]:
         self.progress(label, 0, total)
         for done, result in enumerate(results, 1):
             self.progress(label, done, total)
@@ -88,11 +83,11 @@ class Cluster:
 
     def map_merge(
         self,
-        function: Callable[[Item], Summary],
+        function: Callable[[Item], Merged],
         items: Sequence[Item],
-        merge: Merge[Summary],
+        merge: Merge[Merged],
         label: str,
-    ) -> Summary:
+    ) -> Merged:
         with self._connect() as client:
             # As a task's result, the function (it may hold a model) travels once to each worker
             # and can be made again. Scattered data would die with the workers that held it.
@@ -119,7 +114,7 @@ class Cluster:
                 self.progress(label, len(finished), len(items))
                 time.sleep(_POLL_SECONDS)
             self.progress(label, len(items), len(items))
-            result: Summary = level[0].result()
+            result: Merged = level[0].result()
             return result
 
     def _connect(self) -> Any:
@@ -141,11 +136,11 @@ def _itself(value: Item) -> Item:
     return value
 
 
-def _apply(item: Item, function: Callable[[Item], Summary]) -> Summary:
+def _apply(item: Item, function: Callable[[Item], Merged]) -> Merged:
     return function(item)
 
 
-def _merge_copy(merge: Merge[Summary], first: Summary, second: Summary) -> Summary:
+def _merge_copy(merge: Merge[Merged], first: Merged, second: Merged) -> Merged:
     # After a worker dies Dask may run a merge again, so its inputs must stay as they were.
     return merge(deepcopy(first), second)
 
@@ -164,8 +159,8 @@ class ArrayTable:
         return rows, columns
 
     def map_merge(
-        self, summarise: Callable[[Chunk], Summary], merge: Merge[Summary], label: str
-    ) -> Summary:
+        self, summarise: Callable[[Chunk], Merged], merge: Merge[Merged], label: str
+    ) -> Merged:
         # The cuts depend on the table alone, so that the number of workers never changes a sum.
         rows, columns = self.shape
         count = 1 + stored_cells(self.resident) // _CHUNK_CELLS
@@ -174,7 +169,7 @@ class ArrayTable:
             count = min(rows, count + count % 2)
         cuts = [rows * index // count for index in range(count + 1)]
 
-        def summarise_rows(index: int) -> Summary:
+        def summarise_rows(index: int) -> Merged:
             return summarise(Chunk(cuts[index], self.resident[cuts[index] : cuts[index + 1]]))
 
         return self.engine.map_merge(summarise_rows, range(count), merge, label)
@@ -191,13 +186,13 @@ class PartitionedTable:
     resident: None = None
 
     def map_merge(
-        self, summarise: Callable[[Chunk], Summary], merge: Merge[Summary], label: str
-    ) -> Summary:
+        self, summarise: Callable[[Chunk], Merged], merge: Merge[Merged], label: str
+    ) -> Merged:
         function = partial(_summarise_partition, summarise, merge)
         return self.engine.map_merge(function, self.partitions, merge, label)
 
 
 def _summarise_partition(
-    summarise: Callable[[Chunk], Summary], merge: Merge[Summary], partition: Partition
-) -> Summary:
+    summarise: Callable[[Chunk], Merged], merge: Merge[Merged], partition: Partition
+) -> Merged:
     return reduce(merge, map(summarise, partition()))

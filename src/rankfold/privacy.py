@@ -17,7 +17,8 @@ _URL = re.compile(
 )
 _QUERY_ALONE = re.compile(r"""(?<=\S\?)[\w.%-]+=\S*[^\s.,:;'")]""")
 _CHAINED = re.compile(r"::(?=\w+://)")
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+"""In a URL, `${NAME}` stands for that environment variable."""
 _SHORTEST_SECRET = 4
 """A shorter value, such as the 1 of `?page=1`, would match all over a message."""
 _SWITCHES = {
@@ -50,7 +51,7 @@ def redact(text: str) -> str:
 def without_secrets(text: str, url: str) -> str:
     """A library's message about `url`, which may quote a secret alone or in another spelling."""
     secrets = [secret for link in _CHAINED.split(url) for secret in _split(link)[1]]
-    secrets += [os.environ.get(name, "") for name in _VARIABLE.findall(url)]
+    secrets += [os.environ.get(name, "") for name in VARIABLE.findall(url)]
     spellings = {
         spelling
         for secret in secrets

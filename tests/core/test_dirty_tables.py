@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from rankfold import Reducer
 from rankfold.core.model.factor_model import FactorModel
+from rankfold.core.stats.rough_fill import for_fitting
 from rankfold.errors import DataError
 from simulated import Source, angle, hide
 
@@ -147,8 +148,12 @@ def test_estimates_equal_the_conditional_mean(columns, depth, share, count, orde
     model = FactorModel.from_loadings(rng.normal(size=columns), loadings, noise)
     covariance = loadings @ loadings.T + np.diag(noise**2)
     rows = hide(rng.normal(size=(count, columns)), share, rng)
-    filled = rows.copy(order)
-    model.fill(filled, np.flatnonzero(np.isnan(filled.ravel("K"))))
+    rows[::3] = rng.normal(size=rows[::3].shape) + 0 * rows[0]  # the same gaps
+    filled, rough = rows.copy(order), rows.copy(order)
+    gaps = np.flatnonzero(np.isnan(filled.ravel("K")))
+    model.fill(filled, gaps)
+    for_fitting(model, np.ones(1)).fill(rough, gaps)
+    assert_allclose(model.distances(rough), model.distances(filled), rtol=0.005)
     for row, found in zip(rows - model.mean, filled - model.mean, strict=True):
         seen = ~np.isnan(row)
         expected = covariance[:, seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], row[seen])

@@ -49,11 +49,12 @@ def test_times_are_found_and_read(tmp_path, formats, step):
     assert found.setup.interval == 3600
 
 
-def test_a_change_of_the_clocks_is_no_pause_and_no_disorder():
-    true = pd.date_range("2024-10-26", periods=300, freq="10min", tz="Europe/Berlin")
+@pytest.mark.parametrize(("day", "rows", "step"), [(26, 300, "10min"), (27, 50, "30min")])
+def test_a_change_of_the_clocks_is_no_pause_and_no_disorder(day, rows, step):
+    true = pd.date_range(f"2024-10-{day}", periods=rows, freq=step, tz="Europe/Berlin")
     for form in ("%Y-%m-%dT%H:%M:%S%z", "%d.%m.%Y %H:%M"):
-        timeline = Timeline.of(300, times_of([pd.Series(true.strftime(form))])[0])
-        assert timeline.order.tolist() == list(range(300))
+        timeline = Timeline.of(rows, times_of([pd.Series(true.strftime(form))])[0])
+        assert timeline.order.tolist() == list(range(rows))
         assert timeline.starts.sum() == 1
 
 

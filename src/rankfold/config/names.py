@@ -14,8 +14,6 @@ CHALLENGER = "challenger"
 DEMO_TRAINING = "demo:training"
 DEMO_BATCH = "demo:batch"
 
-VARIABLE = re.compile(r"\$\{(\w+)\}")
-"""In a URL, `${NAME}` stands for that environment variable."""
 _REFERENCE = re.compile(r"(\w[\w.-]{0,79})(?:@([\w-]+)|/([0-9]{1,9}))?")
 
 

@@ -6,9 +6,9 @@ from typing import Literal, get_args
 
 from pydantic import ConfigDict, Field, RootModel, model_serializer
 
-from rankfold.config.names import VARIABLE
 from rankfold.config.section import Section
 from rankfold.errors import ConfigError
+from rankfold.privacy import VARIABLE
 
 Topic = Literal["event", "drift", "rejected", "failure", "challenger"]
 

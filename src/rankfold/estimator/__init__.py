@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from rankfold.core import storage, training
 from rankfold.core.fit.folds import plan_folds
-from rankfold.core.fit.options import FitOptions, LimitKind, Rotation, Rule, Scaling
+from rankfold.core.fit.options import FitOptions, LimitKind, Rotation, RuleName, Scaling
 from rankfold.core.model.cells import (
     SAMPLE_CELLS,
     Array,
@@ -51,7 +51,7 @@ from rankfold.estimator.arguments import (
     unmasked,
 )
 
-Result = TypeVar("Result")
+Done = TypeVar("Done")
 _ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
@@ -105,7 +105,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        n_components: Rule | int | float = "cv",
+        n_components: RuleName | int | float = "cv",
         *,
         supervised: bool = False,
         categories: Collection[Any] | None = None,
@@ -364,7 +364,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _table(self, values: Matrix) -> ArrayTable:
         return ArrayTable(values, Threads(effective_n_jobs(self.n_jobs)))
 
-    def _in_parts(self, function: Callable[[slice], Result], values: Matrix) -> list[Result]:
+    def _in_parts(self, function: Callable[[slice], Done], values: Matrix) -> list[Done]:
         if stored_cells(values) <= SAMPLE_CELLS:
             return [function(slice(None))]
         parts = list(row_blocks(values, SAMPLE_CELLS))

@@ -19,7 +19,7 @@ from rankfold.core.model.cells import Array, Matrix, is_sparse
 from rankfold.core.model.inputs import InputSchema, names, targets
 from rankfold.core.model.inputs.roles import Reason
 from rankfold.core.model.inputs.traits import Storage
-from rankfold.core.stats.chunks import Chunk, Merge, Summary, Table
+from rankfold.core.stats.chunks import Chunk, Merge, Merged, Table
 from rankfold.engines import ArrayTable, Cluster, PartitionedTable, Threads
 from rankfold.errors import ConfigError, DataError
 from rankfold.tables import row_sketch
@@ -130,12 +130,12 @@ class Dataset:
 
     def map_merge(
         self,
-        function: Callable[[int, Block], Summary],
-        merge: Merge[Summary],
+        function: Callable[[int, Block], Merged],
+        merge: Merge[Merged],
         label: str,
         numbers: Sequence[str] = (),
         cells: Sequence[str] = (),
-    ) -> Summary:
+    ) -> Merged:
         """Summarise each block of these columns, given also the position of its first row."""
         summarise = partial(_summarise_part, function, merge, numbers, cells)
         return self.engine.map_merge(summarise, self.placed_parts, merge, label)
@@ -238,12 +238,12 @@ def _chunks(features: Sequence[str], start: int, part: Part) -> Iterator[Chunk]:
 
 
 def _summarise_part(
-    function: Callable[[int, Block], Summary],
-    merge: Merge[Summary],
+    function: Callable[[int, Block], Merged],
+    merge: Merge[Merged],
     numbers: Sequence[str],
     cells: Sequence[str],
     placed: tuple[int, Part],
-) -> Summary:
+) -> Merged:
     return reduce(merge, (function(*each) for each in placed_blocks(*placed, numbers, cells)))
 
 

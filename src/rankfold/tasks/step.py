@@ -19,6 +19,10 @@ Returned = TypeVar("Returned")
 
 _QUIET_SECONDS = 3
 """Nobody wonders about a shorter wait."""
+_PAUSE_SHARE = 0.1
+"""Of the time so far: longer passes report less often, so that a log stays short."""
+_MOST_SECONDS_SHOWN = 90
+"""Beyond, whole minutes are exact enough."""
 
 _folded = ContextVar("folded", default=False)
 
@@ -77,10 +81,11 @@ class TimeRemaining:
         if done == 0 and self._done != 0:
             self._started = self._reported = now
         self._done = done
-        # Longer passes report less often, so that a log stays short.
-        pause = max(_QUIET_SECONDS, (now - self._started) / 10)
+        pause = max(_QUIET_SECONDS, (now - self._started) * _PAUSE_SHARE)
         if 0 < done < total and now - self._reported >= pause:
             self._reported = now
             left = (now - self._started) * (total - done) / done
-            remaining = f"{left / 60:.0f} min" if left > 90 else f"{max(left, 1):.0f} s"
+            remaining = (
+                f"{left / 60:.0f} min" if left > _MOST_SECONDS_SHOWN else f"{max(left, 1):.0f} s"
+            )
             say(f"{label}: {done / total:.0%}, about {remaining} left")

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from rankfold.core.model.cells import Array, dense, is_sparse, locate
 from rankfold.core.model.inputs import InputSchema
+from rankfold.core.model.inputs.traits import CELL_SHOWN
 from rankfold.tables.blocks import Block
 from rankfold.tables.dataset import Dataset
 from rankfold.tables.parts import InMemory
@@ -88,7 +89,7 @@ def _describe(
             reasons[row].append(
                 f"{source} is no list of {inputs.lengths[source]:,} finite numbers"
                 if source in inputs.lengths
-                else f"{name} is {cells[row][:40]!r}, not a finite number"
+                else f"{name} is {cells[row][:CELL_SHOWN]!r}, not a finite number"
             )
         columns[name] = pa.array(cells, pa.string())
     columns[_ROW] = numbers[start : start + block.rows]

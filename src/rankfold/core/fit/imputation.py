@@ -23,6 +23,7 @@ from rankfold.core.stats.factor_analysis import (
     correlation_weights,
     factors_of,
 )
+from rankfold.core.stats.rough_fill import for_fitting
 from rankfold.core.stats.sampling import spread_positions
 
 _MOST_ROUNDS = 25
@@ -37,12 +38,12 @@ _RIDGE = 1e-3
 """Only keeps that regression solvable."""
 _PROBE_ROWS = (1_000, 4_000)
 """The least and the most simulated rows. The most give each error variance to a few percent."""
-_SPARE_ACCURACY = 30
+_SPARE_ACCURACY = 10
 """Chance in the estimates adds to a covariance one part in this many of its own variance."""
 _LEAST_ROWS = 2_000
 """Rounds on fewer rows would hardly be quicker."""
 _CONTRACTION = 3.0
-"""Each round's change is expected to be the last one's times the largest share of gaps times this."""
+"""Times the largest share of gaps: the share of a round's change that the next one brings."""
 _MATRIX_ROUNDS = 1024
 """Up to this width, a round is quickest with the covariance formed."""
 
@@ -90,10 +91,11 @@ def learn_imputer(
         # Gaps that a whole sample missed are too few to matter, and the median does for them.
         return Imputer(_apart(width), np.zeros((width, width) if as_matrix else width))
 
-    worst = _shares(sample).max()
+    shares = _shares(sample)
+    worst = shares.max()
     # Both cells of a pair must be gaps for an error in the model to reach their covariance.
     enough = int(_SPARE_ACCURACY * worst**2 * table_rows)
-    probe = _Probe.of(sample, enough, seed)
+    probe = _Probe.of(sample, shares, enough, seed)
     wanted = max(enough, _LEAST_ROWS, _ROWS_PER_PREDICTOR * width / max(1 - worst, 1 / rows) ** 2)
     learned = sample.only(spread_positions(rows, int(wanted), seed)) if wanted < rows else sample
     in_matrix = as_matrix and width <= _MATRIX_ROUNDS
@@ -108,7 +110,7 @@ def learn_imputer(
 def _rounds(
     sample: Cleaned, probe: "_Probe", as_matrix: bool, prior: Prior | None, rate: float, seed: int
 ) -> tuple[Imputer, Factors]:
-    """`rate` is the share of a round's change that the next will bring, unless it is seen to be more."""
+    """`rate` is the share of a round's change that the next brings, unless more is seen."""
     z, gaps, cells, shares = sample.z, sample.gaps, stored(sample.z), _shares(sample)
     imputer = Imputer(_apart(len(shares)), _first_estimates(sample, shares, as_matrix, seed))
     previous, last_error = cells[gaps], imputer.total_error * z.shape[0]
@@ -127,7 +129,7 @@ def _rounds(
             or rounds == _MOST_ROUNDS - 1
         ):
             break
-        # Momentum, because plain rounds crawl in a column that is mostly gaps.
+        # Nesterov's momentum, because plain rounds crawl in a column that is mostly gaps.
         cells[gaps] = estimates + (estimates - previous) * rounds / (rounds + 3)
         previous, last_error, last_change = estimates, error, change
     return imputer, factors
@@ -202,10 +204,11 @@ class _Probe:
     gaps: Array
     noise: Array
     weight: float
+    shares: Array
     seed: int
 
     @classmethod
-    def of(cls, sample: Cleaned, enough: int, seed: int) -> "_Probe":
+    def of(cls, sample: Cleaned, shares: Array, enough: int, seed: int) -> "_Probe":
         rows, width = sample.z.shape
         at_row, at_column = locate(sample.z, sample.gaps)
         gapped = np.flatnonzero(np.bincount(at_row))
@@ -219,10 +222,10 @@ class _Probe:
         # A few patterns are tried several times each, to average out the simulation.
         pattern = np.tile(pattern[:-1], (size // len(chosen), 1))
         noise = _signs(pattern.shape, [seed])
-        return cls(np.flatnonzero(pattern), noise, len(gapped) / len(pattern) / rows, seed)
+        return cls(np.flatnonzero(pattern), noise, len(gapped) / len(pattern) / rows, shares, seed)
 
     def imputer(self, factors: Factors, as_matrix: bool) -> Imputer:
-        factor_model = factors.factor_model()
+        factor_model = for_fitting(factors.factor_model(), self.shares)
         scores = _signs((factors.loadings.shape[1], len(self.noise)), [self.seed, 1]).T
         rows = scores @ factors.loadings.T
         rows += self.noise * factors.noise

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import ConfigDict, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 from pydantic.dataclasses import dataclass
 
-Rule = Literal["cv", "shared", "all", "kaiser", "elbow", "parallel"]
+RuleName = Literal["cv", "shared", "all", "kaiser", "elbow", "parallel"]
 Scaling = Literal["robust", "standard", "none"]
 Rotation = Literal["varimax"]
 LimitKind = Literal["held_out", "textbook"]
@@ -20,7 +20,7 @@ def _one_complaint(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
             return validate(value)
     except ValidationError:
         pass
-    rules = ", ".join(get_args(Rule))
+    rules = ", ".join(get_args(RuleName))
     raise ValueError(f"found {value!r}; expected {rules}, a share such as 0.95, or a count")
 
 
@@ -28,7 +28,7 @@ def _one_complaint(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
 class FitOptions:
     """The parameters of `rankfold.Reducer`, which describes each."""
 
-    n_components: Annotated[Rule | Count | Share, WrapValidator(_one_complaint)] = "cv"
+    n_components: Annotated[RuleName | Count | Share, WrapValidator(_one_complaint)] = "cv"
     scaling: Scaling = "robust"
     max_components: Count | None = None
     min_variance: Share | None = None

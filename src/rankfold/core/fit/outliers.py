@@ -97,7 +97,8 @@ def _tail_cells(scaler: Scaler, ordered: SortedColumns) -> tuple[Array, Array]:
         columns = by_side.only(sides)
         ranks = np.where(sides < width, from_end, columns.observed - 1 - from_end)
         with np.errstate(over="ignore"):
-            return np.minimum((columns.ranked(ranks) - median[sides]) / tails[sides], NO_CLIP)
+            sizes: Array = (columns.ranked(ranks) - median[sides]) / tails[sides]
+        return sizes.clip(max=NO_CLIP)
 
     sides = np.flatnonzero(np.tile(np.arange(width) < scaler.numbers, 2) & (by_side.observed > 0))
     # Most tails end so soon that the least bound leaves them room.

@@ -1,6 +1,6 @@
 """Each fold's covariance, beside that of the rows outside it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import add
@@ -8,6 +8,8 @@ from operator import add
 import numpy as np
 
 from rankfold.core.model.cells import SAMPLE_CELLS, Array, Matrix, stored_cells
+from rankfold.core.stats.chunks import Merged
+from rankfold.core.stats.cores import on_all_cores
 from rankfold.core.stats.covariance import (
     Covariance,
     Moments,
@@ -120,3 +122,9 @@ class RowFolds:
 
 
 Folds = MatrixFolds | RowFolds
+
+
+def each_split(function: Callable[[Split], Merged], folds: Folds) -> dict[int, Merged]:
+    """By fold."""
+    cells = stored_cells(folds.z) if isinstance(folds, RowFolds) else 0
+    return dict(on_all_cores(lambda split: (split.fold, function(split)), folds.splits(), cells))

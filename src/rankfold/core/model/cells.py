@@ -63,14 +63,16 @@ def row_blocks(matrix: Matrix, cells: int, least_rows: int = 1) -> Iterator[slic
 
 
 def scoring_blocks(values: Matrix) -> Iterable[slice]:
-    """Blocks to apply a model in. They are larger if there are gaps to fill."""
     if values.shape[0] <= _LEAST_ROWS:
         return [slice(None)] if values.shape[0] else []
-    gapped = np.isnan(stored(values[:_LEAST_ROWS])).any()
-    rows = (
-        (BATCH_CELLS if gapped else CACHE_CELLS) * values.shape[0] // max(stored_cells(values), 1)
-    )
-    return row_blocks(values, 0, _LEAST_ROWS * max(rows // _LEAST_ROWS, 1))
+    return row_blocks(values, 0, scoring_rows(values))
+
+
+def scoring_rows(values: Matrix) -> int:
+    """How many to apply a model to at a time: more if there are gaps to fill."""
+    cells = BATCH_CELLS if np.isnan(stored(values[:_LEAST_ROWS])).any() else CACHE_CELLS
+    rows: int = cells * values.shape[0] // max(stored_cells(values), 1)
+    return _LEAST_ROWS * max(rows // _LEAST_ROWS, 1)
 
 
 def count_by_row(matrix: Matrix, positions: Array) -> Array:

@@ -91,13 +91,15 @@ class FactorModel:
         pulls = shifted_product(z, *(self._pull if is_square else self._projection))
         by_row = np.argsort(rows.astype(np.min_scalar_type(len(counts))), kind="stable")
         by_row, columns = np.append(by_row, len(rows)), np.append(columns, width)
-        gapped, starts = np.flatnonzero(counts), np.cumsum(counts) - counts
-        moves = np.empty(len(columns))
-        for some in stacks(counts[gapped], 0 if is_square else depth):
-            stack = gapped[some]
+        # Real gaps repeat: rows that lack the same columns share a key, and one system.
+        keys = np.bincount(rows, np.sin(np.arange(1, width + 1))[columns[:-1]], len(counts))
+        moves, starts = np.empty(len(columns)), np.cumsum(counts) - counts
+        for stack in stacks(counts, keys, 0 if is_square else depth):
             steps = np.arange(counts[stack[-1]])[:, None]
             at = by_row[np.where(steps < counts[stack], starts[stack] + steps, -1)].T
             lacking = columns[at]
+            if keys[stack[0]] == keys[stack[-1]] and (lacking == lacking[0]).all():
+                lacking = lacking[:1]
             if is_square:
                 moves[at] = solve(self._coupling_of(lacking), pulls[stack[:, None], lacking])
             else:
@@ -107,20 +109,20 @@ class FactorModel:
     def _from_factors(self, lacking: Array, explained: Array) -> Array:
         factors = self._padded.take(lacking, axis=0)
         if lacking.shape[1] > explained.shape[1]:  # the same solution from the smaller system
-            return np.matvec(factors, solve(factors.mT @ factors, explained))
+            return np.asarray(np.matvec(factors, solve(factors.mT @ factors, explained)))
         coupling = self._coupling_of(lacking) if self._is_coupled else factors @ factors.mT
         return solve(coupling, np.matvec(factors, explained))
 
     def _coupling_of(self, lacking: Array) -> Array:
         coupling, width = self._coupling, len(self._coupling)
         if are_many(*lacking.shape):
-            return coupling.take(lacking.T[:, None] * width + lacking.T).T
+            return np.asarray(coupling.take(lacking.T[:, None] * width + lacking.T).T)
         lacking = np.ascontiguousarray(lacking)
-        return coupling.take(lacking[..., None] * width + lacking[:, None])
+        return np.asarray(coupling.take(lacking[..., None] * width + lacking[:, None]))
 
     @property
     def _is_coupled(self) -> bool:
-        return len(self.mean) <= _COLUMNS_PER_FACTOR * self.factors.shape[1]
+        return bool(len(self.mean) <= _COLUMNS_PER_FACTOR * self.factors.shape[1])
 
     @cached_property
     def _projection(self) -> tuple[Array, Array]:

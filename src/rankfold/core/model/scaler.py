@@ -77,7 +77,7 @@ class Scaler:
         unscaled = z * self.unit + self.median
         values[:, self.source[: self.numbers]] = unscaled[:, : self.numbers]
         for column, block in self.categories:
-            codes = self.levels[block.start - self.numbers + unscaled[:, block].argmax(axis=1)]
+            codes = self.levels_of(block)[unscaled[:, block].argmax(axis=1)]
             unknown = (codes == MISSING_LEVEL) | np.isnan(z[:, block.start])
             values[:, column] = np.where(unknown, np.nan, codes)
         return values
@@ -123,6 +123,9 @@ class Scaler:
             result[..., column] = join.reduce(entries[..., block], axis=-1, initial=0)
         return result
 
+    def levels_of(self, indicators: slice) -> Array:
+        return self.levels[indicators.start - self.numbers : indicators.stop - self.numbers]
+
     @cached_property
     def categories(self) -> list[tuple[int, slice]]:
         """Each category's column among the values, and its indicators among the z-scores."""
@@ -166,7 +169,7 @@ class Scaler:
         """
         tables = []
         for _, block in self.categories:
-            codes = self.levels[block.start - self.numbers : block.stop - self.numbers]
+            codes = self.levels_of(block)
             by_code = np.zeros((codes.max() - MISSING_LEVEL + 2, len(codes)))
             by_code[codes - MISSING_LEVEL] = np.eye(len(codes)) - self.median[block]
             tables.append(by_code)

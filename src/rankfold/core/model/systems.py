@@ -6,20 +6,32 @@ import numpy as np
 
 from .cells import CACHE_CELLS, Array
 
-_MOST_UNKNOWNS, _LEAST_SYSTEMS = 48, 40
+_MOST_UNKNOWNS, _LEAST_SYSTEMS = 32, 64
 """With more unknowns, or fewer systems, LAPACK is quicker though it takes them one by one."""
+_CALL_CELLS = 4_000
+"""A further call takes as long as this many cells of systems."""
 _PADDING = 1.125
 """Systems within this ratio of sizes, and two unknowns, share a stack: that spares more in calls
 than the padding costs."""
 
 
-def stacks(sizes: Array, least_cells: int) -> Iterator[Array]:
-    """Positions of systems of about one size, as many at a time as fit the cache; largest last.
+def stacks(sizes: Array, keys: Array, least_cells: int) -> Iterator[Array]:
+    """Positions of systems to solve together, the largest last. Empty ones are left out.
 
-    Each unknown takes `least_cells`, or the size of its system if that is more.
+    First come those that share a key, where they are worth a call of their own. The rest go by
+    size, as many at a time as fit the cache, where each unknown takes `least_cells` at least.
     """
+    order = np.argsort(keys)
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=-np.inf))
+    repeats, sizes = np.diff(firsts, append=len(keys)), sizes.copy()
+    is_worth = (repeats - 1) * sizes[order[firsts]] ** 2 >= _CALL_CELLS
+    for first, count in zip(firsts[is_worth].tolist(), repeats[is_worth].tolist(), strict=True):
+        alike = order[first : first + count]
+        alike = alike[sizes[alike] == sizes[alike[0]]]
+        yield alike
+        sizes[alike] = 0
     order = np.argsort(sizes, kind="stable")
-    ordered, start = sizes[order], 0
+    ordered, start = sizes[order], len(sizes) - int(np.count_nonzero(sizes))
     while start < len(order):
         size = int(ordered[start] * _PADDING) + 2
         fitting = max(2 * CACHE_CELLS // (size * max(size, least_cells)), 1)
@@ -34,8 +46,10 @@ def are_many(systems: int, size: int) -> bool:
 
 
 def solve(coupling: Array, right: Array) -> Array:
-    """`coupling` is (systems, size, size), and is used up. `right` is (systems, size)."""
-    systems, size = right.shape
+    """Uses up `coupling`, which has a matrix for each row of `right`, or one for all."""
+    systems, size, _ = coupling.shape
+    if systems == 1:
+        return np.linalg.solve(np.eye(size) - coupling[0], right.T).T
     if not are_many(systems, size):
         coupling[:, np.arange(size), np.arange(size)] -= 1
         return -np.linalg.solve(coupling, right[..., None])[..., 0]

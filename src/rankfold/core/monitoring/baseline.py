@@ -13,6 +13,7 @@ from rankfold.core.model.factor_model import FactorModel
 from rankfold.core.model.projection import Projection
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.autocorrelation import CLIP
+from rankfold.core.stats.cores import on_all_cores
 from rankfold.core.stats.covariance import column_squares
 from rankfold.core.stats.sampling import spread_positions
 
@@ -206,11 +207,14 @@ class Baseline:
         deviation = np.sqrt(np.maximum(statistics.covariance.variances, _LEAST_VARIANCE))
         shape = len(chosen), len(deviation)
         held = Readings(np.zeros(shape), np.zeros(shape), np.ones(shape, bool), np.zeros(shape[0]))
-        for fold, factor_model in factor_models.items():
+
+        def read(fold: int) -> None:
             at = np.flatnonzero(folds == fold)
-            part = Readings.of(sample.values[chosen[at]], scaler, factor_model, deviation)
+            part = Readings.of(sample.values[chosen[at]], scaler, factor_models[fold], deviation)
             held.z[at], held.residuals[at] = part.z, part.residuals
             held.gaps[at], held.error[at] = part.gaps, part.error
+
+        on_all_cores(read, factor_models, held.z.size)
         return cls(
             columns=ColumnBaseline.of(held, sample.table_rows, effective),
             autocorrelation=float(effective.autocorrelation.mean()),

@@ -9,7 +9,14 @@ from rankfold.core.fit.options import FitOptions
 from rankfold.core.fit.outliers import clean
 from rankfold.core.fit.splits import Split
 from rankfold.core.fit.summarize import Statistics, conversion
-from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, count_by_row, row_blocks, stored
+from rankfold.core.model.cells import (
+    Array,
+    Matrix,
+    count_by_row,
+    scoring_rows,
+    stored,
+    stored_cells,
+)
 from rankfold.core.model.factor_model import FactorModel
 from rankfold.core.model.monitor import Monitor, Spikes, as_if_complete, complete
 from rankfold.core.model.projection import Projection
@@ -29,13 +36,13 @@ from rankfold.core.monitoring.strays import find_strays, only
 from rankfold.core.monitoring.time_order.batches import follow
 from rankfold.core.monitoring.time_order.learning import Stretches, keep_dynamics, learn_dynamics
 from rankfold.core.monitoring.time_order.timeline import Timeline
+from rankfold.core.stats.cores import on_all_cores
 from rankfold.core.stats.eigen import Spectrum
+from rankfold.core.stats.rough_fill import for_fitting
 from rankfold.core.stats.sampling import spread_positions
 
 _MOST_ROWS = 20_000
 """Two hundred of them lie past a 1% limit, which places it to within a tenth of that rate."""
-_LEAST_BLOCK_ROWS = 128
-"""With fewer, a matrix product is bound by reading its other factor."""
 _RIDGE = 1e-6
 """Keeps the scores' correlations solvable where a fold does not vary along some axis."""
 
@@ -77,7 +84,7 @@ def calibrate(
 
     # Drift is measured with the features' model, so its baseline keeps every row.
     whole, plain = statistics, _normal_models(statistics)
-    for_gaps = {fold: each.factor_model() for fold, each in plain.by_fold.items()}
+    for_gaps = _fold_models(plain, statistics)
     strays, stretches = NOWHERE, history.stretches
     # An update has only the sums of the earlier rows, from which no stray can be taken.
     # And abnormal rows may be the very thing that a target labels.
@@ -139,6 +146,11 @@ def _normal_models(of: Statistics) -> NormalModels:
     return NormalModels.of(of.folds, of.correlations, of.depth, of.seed)
 
 
+def _fold_models(models: NormalModels, of: Statistics) -> dict[int, FactorModel]:
+    shares = 1 - of.observed
+    return {fold: for_fitting(each.factor_model(), shares) for fold, each in models.by_fold.items()}
+
+
 def _sound_rows(statistics: Statistics) -> Array:
     """Positions in the sample, but for the gross rows: what the fit left out sets no limit."""
     values = statistics.sample.values
@@ -153,18 +165,20 @@ def _held_out(
     sample, scaler = statistics.sample, statistics.scaler
     chosen = sound[spread_positions(len(sound), min(len(sound), _MOST_ROWS))]
     folds = statistics.sample_folds[chosen]
-    parts = [np.empty((4, 0))]
+    by_fold, pieces, step = _fold_models(models, statistics), [], scoring_rows(sample.values)
     for split in statistics.folds.projected(projection.axes * projection.weights[:, None]).splits():
-        values = sample.values[chosen[folds == split.fold]]
-        whitening, model = _whitening(split, projection), models.by_fold[split.fold].factor_model()
-        rows = split.training.rows
+        whitening, inside = _whitening(split, projection), chosen[folds == split.fold]
+        pieces += [(split, whitening, inside[at : at + step]) for at in range(0, len(inside), step)]
+
+    def of_piece(piece: tuple[Split, tuple[Array, Array], Array]) -> Array:
+        split, whitening, at = piece
+        model, rows = by_fold[split.fold], split.training.rows
         excess = [t2_inflation(rows, len(projection.variances)), 1, models.inflation(rows), 1]
-        parts += [
-            _statistics(values[block], model, scaler, projection, whitening, spike)
-            / np.array(excess)[:, None]
-            for block in row_blocks(values, CACHE_CELLS, _LEAST_BLOCK_ROWS)
-        ]
-    t2, q, distance, spikes = np.hstack(parts)
+        found = _statistics(sample.values[at], model, scaler, projection, whitening, spike)
+        return np.asarray(found / np.array(excess)[:, None])
+
+    parts = on_all_cores(of_piece, pieces, stored_cells(sample.values))
+    t2, q, distance, spikes = np.hstack([np.empty((4, 0)), *parts])
     usable = ~np.isnan(distance)
     rows, k = statistics.covariance.rows, len(projection.variances)
     # The axes were fitted to these rows, so their residuals are too small by a known factor.

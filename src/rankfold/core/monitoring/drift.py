@@ -290,7 +290,7 @@ def _share_signals(
         other = np.array([len(model.inputs.levels[name]) for name in names])
         usual = np.zeros(len(model.columns))
         for column, block in scaler.categories:
-            codes = scaler.levels[block.start - scaler.numbers : block.stop - scaler.numbers]
+            codes = scaler.levels_of(block)
             is_other = codes == len(model.inputs.levels[model.columns[column]])
             usual[column] = scaler.median[block][is_other].sum()
         # Levels that just passed for common in training are rare in the next batch, and new ones

@@ -7,15 +7,16 @@ from functools import partial
 import numpy as np
 
 from rankfold.core.fit.summarize import Statistics
-from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, is_sparse
+from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, is_sparse, row_blocks
 from rankfold.core.model.monitor import Setup
 from rankfold.core.monitoring import upsets
 from rankfold.core.monitoring.findings import Grounds, Period
 from rankfold.core.monitoring.subset import Subset, rows_at, take
 from rankfold.core.monitoring.time_order.learning import TOO_FEW_ROWS, Stretches
 from rankfold.core.monitoring.time_order.timeline import Timeline, spans
-from rankfold.core.stats.autocorrelation import autocorrelation_of, series_of, step_sizes
+from rankfold.core.stats.autocorrelation import CLIP, autocorrelation_of, series_of, step_sizes
 from rankfold.core.stats.chunks import Table
+from rankfold.core.stats.cores import on_all_cores
 from rankfold.core.stats.sampling import Sample, spread_positions
 from rankfold.errors import DataError
 
@@ -114,7 +115,14 @@ def _may_hold_periods(statistics: Statistics, values: Matrix) -> bool:
     chosen = spread_positions(
         rows, min(rows, int(np.clip(CACHE_CELLS // columns, *_SCREENED_ROWS)))
     )
-    z = statistics.scaler.z_scores(take(values, chosen))[:, : statistics.scaler.numbers]
+    scaler = statistics.scaler
+    z = np.empty((len(chosen), scaler.numbers), np.float32)
+
+    def read(some: slice) -> None:
+        found = scaler.z_scores(take(values, chosen[some]))[:, : scaler.numbers]
+        z[some] = found.clip(-CLIP, CLIP, out=found)
+
+    on_all_cores(read, row_blocks(z, CACHE_CELLS), z.size)
     return bool(upsets.change_with_time(z).max() > 1)
 
 

@@ -5,9 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtri, ndtri
 
-from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, locate, row_blocks, stored
+from rankfold.core.model.cells import (
+    CACHE_CELLS,
+    Array,
+    Matrix,
+    locate,
+    row_blocks,
+    stored,
+    stored_cells,
+)
 from rankfold.core.model.monitor import Limits
 from rankfold.core.model.scaler import Scaler
+from rankfold.core.stats.cores import on_all_cores
 from rankfold.core.stats.sampling import spread_positions
 
 _FIRST_BAND = 3.0
@@ -16,6 +25,8 @@ _NORMAL_TAIL = 1.6
 """No column's tail is fewer z-scores than this."""
 _LEAST_SPIKED_ROWS = 3
 """Fewer spiked rows are accidents, and say nothing of what a source will do next."""
+_TAIL_SPIKES = 0.25
+"""Of the false-alarm rate: so many of the smallest spikes may be a tail's end, and no errors."""
 _SPIKE_ROOM = 1.5
 """The same error, such as a code for "no reading", is somewhat smaller in some other column."""
 _LEAST_TAIL_ROWS, _TAIL_IN_RATES = 10, 3
@@ -63,12 +74,14 @@ def spike_limit(values: Matrix, scaler: Scaler) -> float:
     Even a heavy tail thins out: each band from x to 2x holds more cells than all that lie past
     it. The first band that does not is the gap before the spikes.
     """
-    far = []
-    for rows in row_blocks(values, CACHE_CELLS):
+
+    def far_cells(rows: slice) -> Array:
         z = scaler.z_scores(values[rows])
         unusual = scaler.beyond(z, _FIRST_BAND * _NORMAL_TAIL)
-        far.append(scaler.in_tails(stored(z)[unusual], locate(z, unusual)[1]))
-    sizes = np.concatenate(far)
+        return scaler.in_tails(stored(z)[unusual], locate(z, unusual)[1])
+
+    blocks = row_blocks(values, CACHE_CELLS)
+    sizes = np.concatenate(on_all_cores(far_cells, blocks, stored_cells(values)))
     edge = _FIRST_BAND
     while np.count_nonzero(sizes > edge) > 2 * np.count_nonzero(sizes > 2 * edge):
         edge *= 2
@@ -83,8 +96,9 @@ def familiar_spike(smallest: Array, rate: float) -> float:
     sizes = np.sort(smallest[(smallest > 0) & np.isfinite(smallest)])
     if len(sizes) < max(_LEAST_SPIKED_ROWS, rate / 2 * len(smallest)):
         return np.inf
-    # The few smallest may be the end of a tail, and not the source's errors.
-    return float(sizes[max(_LEAST_SPIKED_ROWS - 1, int(rate / 4 * len(smallest)))] / _SPIKE_ROOM)
+    return float(
+        sizes[max(_LEAST_SPIKED_ROWS - 1, int(_TAIL_SPIKES * rate * len(smallest)))] / _SPIKE_ROOM
+    )
 
 
 def held_out_limits(

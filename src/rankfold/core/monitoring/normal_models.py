@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfold.core.fit.splits import Folds, Split
+from rankfold.core.fit.splits import Folds, Split, each_split
 from rankfold.core.model.cells import Array
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.covariance import Covariance, matrix_of
@@ -53,7 +53,7 @@ class NormalModels:
             found = split.components(weights, depth, seed, hint)
             return factors_of(split.training, weights, found, depth)
 
-        by_fold = {split.fold: factors(split) for split in folds.splits()}
+        by_fold = each_split(factors, folds)
         return cls(factors_of(folds.total, weights, spectrum, depth), by_fold, depth)
 
     def shrunk(self, folds: Folds, spectrum: Spectrum, seed: int) -> "NormalModels":

@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 
 from rankfold.core.model.cells import Array, Matrix, dense
-from rankfold.core.stats.chunks import Chunk, Engine, Merge, Summary, Table
+from rankfold.core.stats.chunks import Chunk, Engine, Merge, Merged, Table
 
 
 def as_slice(positions: Array) -> slice | Array:
@@ -61,16 +61,16 @@ class Subset:
         return self.table.memory
 
     def map_merge(
-        self, summarise: Callable[[Chunk], Summary], merge: Merge[Summary], label: str
-    ) -> Summary:
+        self, summarise: Callable[[Chunk], Merged], merge: Merge[Merged], label: str
+    ) -> Merged:
         each = partial(_summarise_kept, self.kept, summarise)
-        found: list[Summary] = self.table.map_merge(each, partial(_merge_if_both, merge), label)
+        found: list[Merged] = self.table.map_merge(each, partial(_merge_if_both, merge), label)
         return found[0]
 
 
 def _summarise_kept(
-    kept: Array, summarise: Callable[[Chunk], Summary], chunk: Chunk
-) -> list[Summary]:
+    kept: Array, summarise: Callable[[Chunk], Merged], chunk: Chunk
+) -> list[Merged]:
     """A list of one summary, or of none if no row of the chunk is kept."""
     first, end = np.searchsorted(kept, [chunk.start, chunk.start + chunk.values.shape[0]])
     if first == end:
@@ -78,7 +78,5 @@ def _summarise_kept(
     return [summarise(Chunk(int(first), take(chunk.values, kept[first:end] - chunk.start)))]
 
 
-def _merge_if_both(
-    merge: Merge[Summary], first: list[Summary], later: list[Summary]
-) -> list[Summary]:
+def _merge_if_both(merge: Merge[Merged], first: list[Merged], later: list[Merged]) -> list[Merged]:
     return [merge(first[0], later[0])] if first and later else first + later

@@ -15,6 +15,7 @@ from rankfold.core.model.contributions import CAUSES
 from rankfold.core.monitoring.time_order.timeline import spans
 from rankfold.core.monitoring.time_order.wander import Wander
 from rankfold.core.stats.autocorrelation import CLIP
+from rankfold.core.stats.cores import on_all_cores
 from rankfold.core.stats.factor_analysis import LEAST_NOISE
 
 LEAST_ROWS = 100
@@ -68,7 +69,8 @@ def change_with_time(z: Array) -> Array:
 
     Where this is below 1 in every column, the table holds no period of any kind.
     """
-    return np.concatenate([_change(z[:, columns]) for columns in row_blocks(z.T, CACHE_CELLS)])
+    blocks = row_blocks(z.T, CACHE_CELLS)
+    return np.concatenate(on_all_cores(lambda columns: _change(z[:, columns]), blocks, z.size))
 
 
 def _change(z: Array) -> Array:

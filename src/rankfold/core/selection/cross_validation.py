@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from rankfold.core.fit.splits import Folds, Split
+from rankfold.core.fit.splits import Folds, Split, each_split
 from rankfold.core.model.cells import CACHE_CELLS, Array
 from rankfold.core.model.projection import ROUNDING
 from rankfold.core.stats.covariance import degrees
@@ -43,14 +43,15 @@ def simplest(by_fold: Array) -> int:
 
 def cell_errors(folds: Folds, weights: Array, count: int, seed: int, hint: Array | None) -> Array:
     """(folds, k = 0 ... count). `weights` must bring each column's noise to unit variance."""
-    errors = []
-    for split in folds.splits():
+
+    def errors(split: Split) -> Array:
         spectrum = split.components(weights, count, seed, hint)
         values = np.maximum(spectrum.values[: min(count, spectrum.vectors.shape[1])], 1)
         factors = spectrum.vectors[:, : len(values)] * np.sqrt(1 - 1 / values)
         curve = error_curve(factors, *held_out_moments(split, weights, factors))
-        errors.append(np.pad(curve, (0, count + 1 - len(curve)), mode="edge"))
-    return np.stack(errors)
+        return curve.take(np.arange(count + 1), mode="clip")
+
+    return np.stack(list(each_split(errors, folds).values()))
 
 
 def error_curve(factors: Array, image: Array, squares: Array) -> Array:

@@ -243,17 +243,20 @@ def _leaves_noise(total: Covariance, weights: Array, axes: Array, rows: float, s
         result: Array = vectors - axes @ (axes.T @ vectors)
         return result
 
-    def residual_variances(image: Array, variances: Array) -> Array:
-        result: Array = variances + (axes * (axes @ (axes.T @ image) - 2 * image)).sum(axis=1)
-        return result
-
     def times(vectors: Array) -> Array:
         return total.times(vectors * weights[:, None]) * weights[:, None]
 
-    residual = residual_variances(times(axes), total.variances * weights**2)
-    noise, reach = np.zeros(len(weights)), np.maximum(1 - np.square(axes).sum(axis=1), _RIDGE)
+    # The diagonal of (I - P) S (I - P), with P the projection onto the axes; then for S = noise.
+    image, leverage = times(axes), np.vecdot(axes, axes)
+    residual = total.variances * weights**2 + np.vecdot(axes, axes @ (axes.T @ image) - 2 * image)
+    noise, reach = np.zeros(len(weights)), np.maximum(1 - leverage, _RIDGE)
     for _ in range(_NOISE_STEPS):
-        noise += (residual - residual_variances(noise[:, None] * axes, noise)) / reach
+        lacking = (
+            residual - noise * (1 - 2 * leverage) - np.vecdot(axes, axes @ (axes.T * noise @ axes))
+        )
+        noise += lacking / reach
+        if np.abs(lacking).max() < LEAST_NOISE:
+            break
 
     if len(weights) <= SMALL:
         probes = np.eye(len(weights))

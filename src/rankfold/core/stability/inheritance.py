@@ -70,7 +70,7 @@ def carried_over(old: Model, new: Model) -> Projection:
     row = scaler.values_of(np.zeros((1, len(matrix))))
     for column, block in scaler.categories:
         rows = np.repeat(row, block.stop - block.start, axis=0)
-        codes = scaler.levels[block.start - scaler.numbers : block.stop - scaler.numbers]
+        codes = scaler.levels_of(block)
         rows[:, column] = np.where(codes < 0, np.nan, codes)
         z = np.nan_to_num(theirs.z_scores(translated(rows, new.inputs, old.inputs)))
         matrix[block] = (z - scaler.median[block] @ z) @ loadings

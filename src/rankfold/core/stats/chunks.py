@@ -10,8 +10,8 @@ MOST_COLUMNS = 200_000
 """Past this, the vectors of a hundred components alone take gigabytes."""
 
 Item = TypeVar("Item")
-Summary = TypeVar("Summary")
-Merge = Callable[[Summary, Summary], Summary]
+Merged = TypeVar("Merged")
+Merge = Callable[[Merged, Merged], Merged]
 """Joins two summaries, the earlier rows first. It may reuse its first argument."""
 
 
@@ -26,11 +26,11 @@ class Chunk:
 class Engine(Protocol):
     def map_merge(
         self,
-        function: Callable[[Item], Summary],
+        function: Callable[[Item], Merged],
         items: Sequence[Item],
-        merge: Merge[Summary],
+        merge: Merge[Merged],
         label: str,
-    ) -> Summary:
+    ) -> Merged:
         """Apply `function` to each item and merge the results in order."""
 
 
@@ -50,6 +50,6 @@ class Table(Protocol):
         """Bytes of rows that may be gathered in one place, if the table is not resident."""
 
     def map_merge(
-        self, summarise: Callable[[Chunk], Summary], merge: Merge[Summary], label: str
-    ) -> Summary:
+        self, summarise: Callable[[Chunk], Merged], merge: Merge[Merged], label: str
+    ) -> Merged:
         """Summarise every chunk and merge the results. `label` names the pass for progress."""

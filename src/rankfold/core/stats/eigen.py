@@ -1,6 +1,6 @@
 """Leading eigenvalues and eigenvectors of a covariance, by the solver that suits its shape."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from rankfold.core.model.cells import SAMPLE_CELLS, Array, dense, is_sparse, row_blocks
 from rankfold.core.model.projection import ROUNDING
+from rankfold.core.stats.cores import cores_of_blas
 from rankfold.core.stats.covariance import (
     MATRIX_COLUMNS,
     Covariance,
     Moments,
     RowCovariance,
     Stacked,
+    column_squares,
     degrees,
 )
 
@@ -39,6 +41,10 @@ _FEW_VECTORS = 4
 """Past one in this many of all vectors, finding all is as quick."""
 _WELL_CONDITIONED = 1e-4
 """A Gram matrix with this ratio of eigenvalues still gives right angles to twelve digits."""
+_LAPACK_BLOCK = 64
+"""Workspace for each row: with less, LAPACK falls back to its unblocked, slower routines."""
+_ON_ONE_CORE = 1200
+"""Up to this size, the idle threads of SciPy's BLAS and NumPy's mostly hinder each other."""
 _SAME_SIZE = 1e-6
 """Entries closer than this tie, so that rounding never decides a sign."""
 
@@ -191,11 +197,12 @@ def _some(matrix: Array, count: int) -> Spectrum:
     from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal, lapack
 
     size = len(matrix)
-    work = 64 * size
-    packed, main, side, factors, _ = lapack.dsytrd(matrix.T, lower=1, lwork=work, overwrite_a=1)
-    values = eigvalsh_tridiagonal(main, side, lapack_driver="sterf")
-    vectors = eigh_tridiagonal(main, side, select="i", select_range=(size - count, size - 1))[1]
-    vectors[1:] = lapack.dormqr("L", "N", packed[1:, :-1], factors, vectors[1:], work)[0]
+    work = _LAPACK_BLOCK * size
+    with cores_of_blas() if size <= _ON_ONE_CORE else nullcontext():
+        packed, main, side, factors, _ = lapack.dsytrd(matrix.T, lower=1, lwork=work, overwrite_a=1)
+        values = eigvalsh_tridiagonal(main, side, lapack_driver="sterf")
+        vectors = eigh_tridiagonal(main, side, select="i", select_range=(size - count, size - 1))[1]
+        vectors[1:] = lapack.dormqr("L", "N", packed[1:, :-1], factors, vectors[1:], work)[0]
     return Spectrum(np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1]))
 
 
@@ -230,7 +237,10 @@ def _gram(covariance: RowCovariance, weights: Array, count: int) -> Spectrum:
     left = by_row.vectors[:, :count]
     vectors = (left.T @ z).T - np.outer(covariance.mean, left.sum(axis=0))
     vectors *= weights[:, None]
-    lengths = np.linalg.norm(vectors, axis=0)
     # Vectors of tiny eigenvalues lose their right angles on the way from rows to columns.
-    sound = by_row.values[left.shape[1] - 1] > _WELL_CONDITIONED * by_row.values[0]
-    return Spectrum(by_row.values, vectors / lengths if sound else np.linalg.qr(vectors)[0])
+    sound = np.count_nonzero(by_row.values > _WELL_CONDITIONED * by_row.values[0])
+    head, tail = vectors[:, :sound], vectors[:, sound:]
+    head /= np.sqrt(column_squares(head))
+    for _ in range(2 if tail.size else 0):  # twice is enough (Parlett)
+        tail[:] = _orthonormal(tail - head @ (head.T @ tail))
+    return Spectrum(by_row.values, vectors)

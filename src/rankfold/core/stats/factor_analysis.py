@@ -19,6 +19,8 @@ NEAR_THE_END = 0.8
 """An answer past this share of the components computed may be an artefact of stopping there."""
 _ROWS_PER_COLUMN = 5
 """With fewer, a full covariance fills gaps worse than its clear components do."""
+_ROWS_PER_FACTOR = 3
+"""With fewer, or under two columns, too little is left to measure the noise in."""
 LEAST_NOISE = 1e-4
 """No cell counts as predictable to better than 1% of its column's standard deviation."""
 _LEAST_OUTSIDE = 1e-3
@@ -102,8 +104,7 @@ def clear_count(spectrum: Spectrum, weights: Array, rows: float) -> int:
 
 
 def _most_factors(rows: float, columns: int) -> int:
-    """With more, too little is left of the rows, or of the columns, to measure the noise in."""
-    return int(max(1, min(rows / 3, columns / 2, MOST_FACTORS)))
+    return int(max(1, min(rows / _ROWS_PER_FACTOR, columns / 2, MOST_FACTORS)))
 
 
 def factors_of(covariance: Covariance, weights: Array, spectrum: Spectrum, depth: int) -> Factors:

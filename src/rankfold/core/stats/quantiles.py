@@ -1,13 +1,15 @@
 """Column quantiles: exact for rows in memory, and from mergeable counts for the rest."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
 
 import numpy as np
 
-from rankfold.core.model.cells import Array, Matrix, is_sparse
+from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, is_sparse, row_blocks
 from rankfold.core.stats.chunks import Chunk, Engine, Table
+from rankfold.core.stats.cores import on_all_cores
 
 QUARTILES = np.array([0.25, 0.5, 0.75])
 RANK_ERROR = 0.001
@@ -16,6 +18,8 @@ _TILE_ROWS, _TILE_COLUMNS = 1024, 16
 """Transposing 128 KB at a time keeps both copies in the cache."""
 _BUFFER_BYTES = 128 * 2**20
 """The most that one thread copies of a very long table."""
+_REACH = 2.5
+"""Over the root of the rows: five standard errors of a median's rank."""
 _FURTHEST = 0.04
 """Edges reach no further in rank, as each costs a search in every chunk; a recount is cheaper."""
 _FINER_EDGES, _REFINEMENTS = 161, 6
@@ -38,8 +42,12 @@ class SortedColumns:
         rows, width = matrix.shape
         none = np.zeros(width, dtype=np.intp)
         if not is_sparse(matrix):
-            columns = _transposed(matrix)
-            columns.sort(axis=1)  # gaps go last
+            columns = np.empty((width, rows), matrix.dtype)
+
+            def sort(some: slice) -> None:
+                _transposed(matrix[:, some], columns[some]).sort(axis=1)  # gaps go last
+
+            on_all_cores(sort, row_blocks(columns, CACHE_CELLS, _TILE_COLUMNS), matrix.size)
             stored = np.full(width, rows)
             gapped = np.isnan(columns[:, -1])
             stored[gapped] -= np.isnan(columns[gapped]).sum(axis=1)
@@ -98,6 +106,8 @@ class SortedColumns:
         return np.where((ranks >= 0) & (ranks < self.observed), cells, np.inf).mT
 
     def ranked(self, ranks: Array) -> Array:
+        if not self.zeros.any():
+            return np.asarray(self.values[np.maximum(self.starts + ranks, 0)], np.float64)
         past_negatives = ranks >= self.negatives
         is_zero = past_negatives & (ranks < self.negatives + self.zeros)
         at = np.maximum(self.starts + ranks - past_negatives * self.zeros, 0)
@@ -160,7 +170,7 @@ class Ranks:
 def edges_near_quartiles(sample: SortedColumns, extent: Array) -> Array:
     """Edges that crowd where the sample puts the quartiles, and span the whole table."""
     fewest = sample.observed.min(where=sample.observed > 0, initial=sample.observed.max() + 1)
-    reach = min(2.5 / np.sqrt(fewest), _FURTHEST)  # five standard errors of a median's rank
+    reach = min(_REACH / np.sqrt(fewest), _FURTHEST)
     steps = np.linspace(-reach, reach, int(4 * reach / RANK_ERROR) + 2)
     # The sample's own values catch ties. Even steps close the gaps that chance leaves among them.
     own = sample.quantiles((steps[:, None] + QUARTILES).ravel())
@@ -185,9 +195,11 @@ def exact_quartiles(values: Matrix, engine: Engine) -> Array:
         return SortedColumns.of(values).quantiles(QUARTILES)
     rows, width = values.shape
     step = int(np.clip(_BUFFER_BYTES // (rows * values.itemsize), 1, _TILE_COLUMNS))
+    step = math.ceil(width / (2 * math.ceil(width / step / 2)))  # an even count of equal parts
 
     def of_columns(start: int) -> list[list[float]]:
-        return [_select(column) for column in _transposed(values[:, start : start + step])]
+        some = values[:, start : start + step]
+        return [_select(each) for each in _transposed(some, np.empty(some.T.shape, some.dtype))]
 
     return np.array(engine.map_merge(of_columns, range(0, width, step), add, "Quartiles")).T
 
@@ -214,9 +226,8 @@ def _select(column: Array) -> list[float]:
     return quartiles
 
 
-def _transposed(values: Array) -> Array:
-    """A copy with contiguous columns, made in tiles that fit the cache."""
-    columns = np.empty(values.shape[::-1], dtype=values.dtype)
+def _transposed(values: Array, columns: Array) -> Array:
+    """Copies the values into `columns`, in tiles that fit the cache."""
     by_column = values.strides[0] < values.strides[1]
     step = len(values) if by_column else max(64, _TILE_ROWS * _TILE_COLUMNS // values.shape[1])
     for start in range(0, len(values), step):

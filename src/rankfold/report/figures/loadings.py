@@ -97,7 +97,7 @@ def categories(model: Model) -> list[Ranking]:
     figures = []
     for column, block in sorted(scaler.categories, key=lambda each: -weights[each[0]])[:_CARDS]:
         name, shares = model.columns[column], scaler.median[block]
-        codes = scaler.levels[block.start - scaler.numbers : block.stop - scaler.numbers]
+        codes = scaler.levels_of(block)
         labels = model.inputs.labels_of(name, np.where(codes == MISSING_LEVEL, np.nan, codes))
         effects = (projection.axes[block] * np.sqrt(projection.variances)) @ projection.rotation
         bars = []

@@ -13,7 +13,7 @@ from uuid import uuid4
 import pyarrow as pa
 
 from rankfold.core.model.inputs import names
-from rankfold.core.stats.chunks import Chunk, Merge, Summary
+from rankfold.core.stats.chunks import Chunk, Merge, Merged
 from rankfold.errors import RankfoldError
 from rankfold.tables.blocks import Block, as_type
 from rankfold.tables.dataset import Dataset
@@ -36,32 +36,32 @@ class WriteError(RankfoldError):
 def write_scored(
     dataset: Dataset,
     path: Path | str,
-    score: Callable[[Chunk], tuple[Columns, Summary]],
-    merge: Merge[Summary],
-) -> Summary:
+    score: Callable[[Chunk], tuple[Columns, Merged]],
+    merge: Merge[Merged],
+) -> Merged:
     """Write the carried columns and those that `score` adds, and return its merged summaries."""
     return write_rows(dataset, Path(path), partial(_score_block, score), merge)
 
 
 def _score_block(
-    score: Callable[[Chunk], tuple[Columns, Summary]], start: int, block: Block
-) -> tuple[Columns, Summary]:
+    score: Callable[[Chunk], tuple[Columns, Merged]], start: int, block: Block
+) -> tuple[Columns, Merged]:
     return score(Chunk(start, block.values))
 
 
 def write_rows(
     dataset: Dataset,
     path: Path,
-    add: Callable[[int, Block], tuple[Columns, Summary]],
-    merge: Merge[Summary],
-) -> Summary:
+    add: Callable[[int, Block], tuple[Columns, Merged]],
+    merge: Merge[Merged],
+) -> Merged:
     """`path` is replaced by the whole result, or not at all."""
     check_destination(path, dataset.protected)
     writer = writer_for(extension_of(path), dataset.rows)
     target = path.resolve()
     with folder_beside(target) as folder, _write_errors(target):
         types = dataset.output_types if writer.is_typed else dataset.types
-        written: _Written[Summary] = dataset.map_merge(
+        written: _Written[Merged] = dataset.map_merge(
             partial(_write_block, add, types, writer, folder),
             partial(_merge_written, merge),
             "Writing",
@@ -88,26 +88,26 @@ def write_table(columns: Columns, path: Path) -> None:
 
 
 @dataclass(frozen=True)
-class _Written(Generic[Summary]):
+class _Written(Generic[Merged]):
     starts: list[int]
     schema: pa.Schema
-    summary: Summary
+    summary: Merged
 
 
 def _merge_written(
-    merge: Merge[Summary], first: _Written[Summary], later: _Written[Summary]
-) -> _Written[Summary]:
+    merge: Merge[Merged], first: _Written[Merged], later: _Written[Merged]
+) -> _Written[Merged]:
     return _Written(first.starts + later.starts, first.schema, merge(first.summary, later.summary))
 
 
 def _write_block(
-    add: Callable[[int, Block], tuple[Columns, Summary]],
+    add: Callable[[int, Block], tuple[Columns, Merged]],
     types: Mapping[str, pa.DataType],
     writer: Writer,
     folder: Path,
     start: int,
     block: Block,
-) -> _Written[Summary]:
+) -> _Written[Merged]:
     added, summary = add(start, block)
     carried = [as_type(block.cells[name], kind) for name, kind in types.items()]
     table = pa.table([*carried, *added.values()], names=[*unlike(types, added), *added])

@@ -11,9 +11,8 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from rankfold.config.input import Format
-from rankfold.config.names import VARIABLE
 from rankfold.errors import ConfigError, RankfoldError
-from rankfold.privacy import redact_url, without_secrets
+from rankfold.privacy import VARIABLE, redact_url, without_secrets
 
 FORMATS: dict[str, Format] = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".lvm"], "text"),

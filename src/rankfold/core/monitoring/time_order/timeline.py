@@ -127,7 +127,10 @@ def _by_time(order: Array, times: Array, groups: Array | None) -> Array:
     none = np.timedelta64(0, "s")
     if (steps < none).sum() > (steps > none).sum():  # newest first, also among equal times
         order, steps = order[::-1], -steps
-    if (steps < none).sum() <= _RARELY * len(steps) and not (steps <= -CLOCK_CHANGE).any():
+    # A step that is as usual but for the hour is a change of the clocks, however short the table.
+    usual = np.median(steps) if len(steps) else none
+    back = (steps < none) & (abs(steps + CLOCK_CHANGE - usual) >= usual / 2)
+    if back.sum() <= _RARELY * len(steps) and not (steps <= -CLOCK_CHANGE).any():
         return order
     keys = [times[order]] if groups is None else [times[order], groups[order]]
     result: Array = order[np.lexsort(keys)]
