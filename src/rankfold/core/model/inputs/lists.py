@@ -51,7 +51,7 @@ def _lengths(column: Any) -> Array:
     """0 for a gap, and -1 for a cell that is no list."""
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.type is list:
         return np.asarray(column.list.len().to_numpy(np.int64, na_value=0))
-    lengths = [len(cell) if isinstance(cell, _SEQUENCES) else -1 for cell in column]
+    lengths = [len(cell) if isinstance(cell, _SEQUENCES) else -1 for cell in column.tolist()]
     return np.where(column.isna(), 0, np.array(lengths, np.int64))
 
 

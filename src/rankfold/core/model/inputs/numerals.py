@@ -5,6 +5,7 @@ wide table costs one call and not many.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -79,15 +80,16 @@ _DECORATED = (
     f"(?:[eEdD][+-]?[0-9]+|{_FLAGS})?"
 )
 _REWRITES = (
-    (f"{_FLAGS}$", ""),
-    (f"[{_DASHES}]", "-"),
-    ("\u2019", "'"),
-    (f"[ \t]*[{_CURRENCIES}][ \t]*", ""),
-    (r"^\((.*)\)$", r"-\1"),
-    (r"^(.*)-$", r"-\1"),
-    (r"[dD]", "e"),
-    (r"[ \t]*%$", "e-2"),
+    (" ", f"{_FLAGS}$", ""),
+    (_DASHES, f"[{_DASHES}]", "-"),
+    ("\u2019", "\u2019", "'"),
+    (_CURRENCIES, f"[ \t]*[{_CURRENCIES}][ \t]*", ""),
+    ("(", r"^\((.*)\)$", r"-\1"),
+    (f"{_DASHES}-", r"^(.*)-$", r"-\1"),
+    ("dD", r"[dD]", "e"),
+    ("%", r"[ \t]*%$", "e-2"),
 )
+"""The characters without which a rewrite has nothing to do, its pattern, and the replacement."""
 _POINT_CURRENCY = "[-(]?[$\u00a3\u00a5\u20a9\u20b9] ?-?[1-9][0-9]{0,2},[0-9]{3}[)]?"
 """Where money is counted in dollars, pounds, yen, won or rupees, a comma separates thousands."""
 _LONGEST = 400
@@ -146,9 +148,12 @@ def _is_decorated(text: Any) -> Array:
 
 
 def _undecorated(text: Any) -> Any:
-    text = text.str.normalize("NFKC")
-    for pattern, replacement in _REWRITES:
-        text = text.str.replace(pattern, replacement, regex=True)
+    characters = "".join(set("".join(text.tolist())))
+    if (normal := unicodedata.normalize("NFKC", characters)) != characters:
+        text = text.str.normalize("NFKC")
+    for needed, pattern, replacement in _REWRITES:
+        if re.search(f"[{needed}]", normal):
+            text = text.str.replace(pattern, replacement, regex=True)
     return text
 
 

@@ -252,7 +252,8 @@ class InputSchema:
         if len(pieces) == 1 and pieces[0][0] == slice(0, len(self.columns)):
             return pieces[0][1]
         kinds = [piece.dtype for _, piece in pieces if piece.ndim == 2] or [np.dtype(np.float64)]
-        values = np.full((len(frame), len(self.columns)), np.nan, np.result_type(*kinds))
+        shape = len(frame), len(self.columns)
+        values = np.full(shape, np.nan, np.result_type(*kinds), order="F")  # as frames are
         for place, piece in pieces:
             values[:, place] = piece
         return values

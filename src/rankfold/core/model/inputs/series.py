@@ -1,6 +1,6 @@
 """A DataFrame's columns of any type, as numbers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,10 @@ _BY_CONTENT = {
 }
 """By what `pd.api.types.infer_dtype` says."""
 _NUMBERS = (int, float, np.number)
+_FIRST_ROWS = 10_000
+"""They show how a table writes its numbers, as the first rows of a file do."""
+_FEW_CELLS = 1_000
+"""Arrow compiles a pattern anew for each call, in which time Python matches so many cells."""
 
 
 def storage_of(column: Any) -> Storage:
@@ -40,14 +44,18 @@ def numbers_of(columns: Mapping[str, Any], reader: NumberReader) -> tuple[Array,
     written = [at for at, text in enumerate(texts) if text is not None]
     if written and values.shape[1]:
         names = np.array([*columns], object)[written].tolist()
-        text = pd.concat([texts[at] for at in written], ignore_index=True)
         try:
-            reader = reader.after(text, names)
-            read = reader.read(text, names)
+            reader = reader.after(_end_to_end(texts, written, _FIRST_ROWS), names)
+            read = reader.read(_end_to_end(texts, written, None), names)
         except AmbiguousNumber as error:
             raise ValueError(f"{error} Convert the column to numbers first.") from None
         values[written] = np.where(np.isnan(values[written]), read, values[written])
     return values, reader
+
+
+def _end_to_end(texts: Sequence[Any], chosen: Sequence[int], rows: int | None) -> Any:
+    text = pd.concat([texts[at].iloc[:rows] for at in chosen], ignore_index=True)
+    return text.astype(object) if len(text) < _FEW_CELLS else text
 
 
 def _split(column: Any) -> tuple[Any | None, Array]:
