@@ -64,7 +64,7 @@ $(BIN)/uv:
 	@$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
 
 .venv/.dev: EXTRAS = --all-extras --group dev
-.venv/.bench: EXTRAS = --extra dask --group bench
+.venv/.bench: EXTRAS = --all-extras --group bench
 .venv/.product .venv/.dev .venv/.bench: pyproject.toml constraints.txt | $(BIN)/uv
 	@$(INSTALL) -e . -r pyproject.toml $(EXTRAS)
 	@$(BIN)/python -m compileall -q src
