@@ -1,8 +1,10 @@
-# Every target sets up what it needs in .venv. It takes Python 3.11 to 3.14 and make, nothing else.
-PYTHON ?= python3
+# Every target sets up what it needs in .venv. It takes Python and make, nothing else.
+PYTHON ?= python$(shell cat .python-version)
+OLDEST := 3.13
+OLDEST_PYTHON ?= python$(OLDEST)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
-COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --python-version 3.11 --all-extras \
+COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --python-version $(OLDEST) --all-extras \
 	--no-header --no-annotate
 OUTPUT ?= output/scored.csv
 
@@ -34,7 +36,7 @@ quick: .venv/.dev ## Run the tests that start no server, in about a minute
 test: .venv/.dev ## Run all the tests
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-oldest: .venv/.oldest ## Run the quick tests and the wheel on the oldest libraries that are allowed
+oldest: .venv/.oldest ## Run the quick tests and the wheel on the oldest Python and libraries that are allowed
 	.venv/oldest/bin/pytest --numprocesses 2 -m "not slow" $(ARGS)
 	.venv/oldest/bin/pytest tests/operations/test_installed.py
 
@@ -56,9 +58,11 @@ kills: .venv/.dev ## Kill training and scoring fifty times, and check that nothi
 
 pins: $(BIN)/uv ## Bring the pinned versions in line with pyproject.toml (ARGS=--upgrade: newest)
 	$(COMPILE) --universal --group dev --group bench -o constraints.txt $(ARGS)
-	$(COMPILE) --resolution lowest-direct --group test -o tests/oldest.txt $(ARGS)
+	$(COMPILE) --resolution lowest-direct --only-binary :all: --group test -o tests/oldest.txt $(ARGS)
 
 $(BIN)/uv:
+	@command -v $(PYTHON) >/dev/null || \
+		{ echo "There is no $(PYTHON). Install it, or name another with PYTHON=..." >&2; exit 1; }
 	@echo "Setting up .venv (once)" >&2
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt uv
@@ -71,6 +75,6 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/.oldest: pyproject.toml tests/oldest.txt | $(BIN)/uv
-	@$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/oldest
+	@$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) .venv/oldest
 	@$(BIN)/uv pip install --quiet --python .venv/oldest/bin/python -r tests/oldest.txt -e .
 	@touch $@

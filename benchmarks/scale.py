@@ -39,17 +39,20 @@ from dask_ml.preprocessing import RobustScaler
 table = dask.dataframe.read_parquet(sys.argv[1]).to_dask_array(lengths=True)
 PCA({FACTORS}).fit(RobustScaler().fit_transform(table))
 """
+# dask-ml would hold NumPy back, so it gets an environment of its own.
+APART = RANKFOLD.with_name("uv"), "run", "--quiet", "--isolated", "--no-project", "--with=dask-ml"
 PEERS = {
-    "StandardScaler + IncrementalPCA": INCREMENTAL_PCA,
-    "dask-ml's RobustScaler + PCA": DASK_ML,
+    "StandardScaler + IncrementalPCA": ([sys.executable], INCREMENTAL_PCA),
+    "dask-ml's RobustScaler + PCA": ([*APART, "--python", sys.executable, "python"], DASK_ML),
 }
 
 
 def compare_with_peers(folder: Path, table: Path, ours: Cost) -> None:
     header("Peer on the same file, k given", "Time", "Peak GB", "Rankfold is faster")
-    for name, script in PEERS.items():
+    for name, (python, script) in PEERS.items():
         try:
-            theirs = run(folder, sys.executable, "-c", script, table)
+            run(folder, *python, "-c", script.split("\n\n")[0])  # installs and compiles the imports
+            theirs = run(folder, *python, "-c", script, table)
         except RuntimeError as error:
             row(name, f"fails: {str(error).splitlines()[-1]}", "", "")
         else:

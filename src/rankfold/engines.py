@@ -10,7 +10,7 @@ from typing import Any
 from joblib import Parallel, cpu_count, delayed
 
 from rankfold.core.model.cells import Matrix, stored_cells
-from rankfold.core.stats.chunks import Chunk, Engine, Item, Merge, Merged
+from rankfold.core.stats.chunks import Chunk, Engine, Merge
 from rankfold.core.stats.cores import cores_of_blas
 from rankfold.errors import ConfigError, RankfoldError
 
@@ -51,7 +51,7 @@ class Threads:
     workers: int = field(default_factory=cpu_count)
     progress: Progress = no_progress
 
-    def map_merge(
+    def map_merge[Item, Merged](
         self,
         function: Callable[[Item], Merged],
         items: Sequence[Item],
@@ -67,7 +67,9 @@ class Threads:
             merged: Merged = reduce(merge, self._reported(results, label, len(items)))
         return merged
 
-    def _reported(self, results: Iterable[Merged], label: str, total: int) -> Iterator[Merged]:
+    def _reported[Merged](
+        self, results: Iterable[Merged], label: str, total: int
+    ) -> Iterator[Merged]:
         self.progress(label, 0, total)
         for done, result in enumerate(results, 1):
             self.progress(label, done, total)
@@ -81,7 +83,7 @@ class Cluster:
     address: str
     progress: Progress = no_progress
 
-    def map_merge(
+    def map_merge[Item, Merged](
         self,
         function: Callable[[Item], Merged],
         items: Sequence[Item],
@@ -132,15 +134,15 @@ class Cluster:
             raise RankfoldError(f"No Dask scheduler answers at {self.address}.") from error
 
 
-def _itself(value: Item) -> Item:
+def _itself[Item](value: Item) -> Item:
     return value
 
 
-def _apply(item: Item, function: Callable[[Item], Merged]) -> Merged:
+def _apply[Item, Merged](item: Item, function: Callable[[Item], Merged]) -> Merged:
     return function(item)
 
 
-def _merge_copy(merge: Merge[Merged], first: Merged, second: Merged) -> Merged:
+def _merge_copy[Merged](merge: Merge[Merged], first: Merged, second: Merged) -> Merged:
     # After a worker dies Dask may run a merge again, so its inputs must stay as they were.
     return merge(deepcopy(first), second)
 
@@ -158,7 +160,7 @@ class ArrayTable:
         rows, columns = self.resident.shape
         return rows, columns
 
-    def map_merge(
+    def map_merge[Merged](
         self, summarise: Callable[[Chunk], Merged], merge: Merge[Merged], label: str
     ) -> Merged:
         # The cuts depend on the table alone, so that the number of workers never changes a sum.
@@ -185,14 +187,14 @@ class PartitionedTable:
     memory: int = 256 * 2**20
     resident: None = None
 
-    def map_merge(
+    def map_merge[Merged](
         self, summarise: Callable[[Chunk], Merged], merge: Merge[Merged], label: str
     ) -> Merged:
         function = partial(_summarise_partition, summarise, merge)
         return self.engine.map_merge(function, self.partitions, merge, label)
 
 
-def _summarise_partition(
+def _summarise_partition[Merged](
     summarise: Callable[[Chunk], Merged], merge: Merge[Merged], partition: Partition
 ) -> Merged:
     return reduce(merge, map(summarise, partition()))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import fields, replace
 from functools import partial
 from operator import add
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -51,7 +51,6 @@ from rankfold.estimator.arguments import (
     unmasked,
 )
 
-Done = TypeVar("Done")
 _ACCEPTED = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 
 
@@ -364,7 +363,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _table(self, values: Matrix) -> ArrayTable:
         return ArrayTable(values, Threads(effective_n_jobs(self.n_jobs)))
 
-    def _in_parts(self, function: Callable[[slice], Done], values: Matrix) -> list[Done]:
+    def _in_parts[Done](self, function: Callable[[slice], Done], values: Matrix) -> list[Done]:
         if stored_cells(values) <= SAMPLE_CELLS:
             return [function(slice(None))]
         parts = list(row_blocks(values, SAMPLE_CELLS))

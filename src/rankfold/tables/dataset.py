@@ -19,7 +19,7 @@ from rankfold.core.model.cells import Array, Matrix, is_sparse
 from rankfold.core.model.inputs import InputSchema, names, targets
 from rankfold.core.model.inputs.roles import Reason
 from rankfold.core.model.inputs.traits import Storage
-from rankfold.core.stats.chunks import Chunk, Merge, Merged, Table
+from rankfold.core.stats.chunks import Chunk, Merge, Table
 from rankfold.engines import ArrayTable, Cluster, PartitionedTable, Threads
 from rankfold.errors import ConfigError, DataError
 from rankfold.tables import row_sketch
@@ -128,7 +128,7 @@ class Dataset:
         digests = partial(_digests, row_sketch.column_weights(self.features), types)
         return self.map_merge(digests, _merge_digests, "Hashing", self.features, asked)
 
-    def map_merge(
+    def map_merge[Merged](
         self,
         function: Callable[[int, Block], Merged],
         merge: Merge[Merged],
@@ -237,7 +237,7 @@ def _chunks(features: Sequence[str], start: int, part: Part) -> Iterator[Chunk]:
     return (Chunk(first, block.values) for first, block in placed_blocks(start, part, features, ()))
 
 
-def _summarise_part(
+def _summarise_part[Merged](
     function: Callable[[int, Block], Merged],
     merge: Merge[Merged],
     numbers: Sequence[str],

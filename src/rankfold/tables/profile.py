@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -24,10 +24,11 @@ _LARGEST_32 = 1e38
 """Fits single precision, and is none of the codes."""
 _FILL_VALUE = 1e30
 """NetCDF, historians and instruments mark a gap with a number beyond this."""
-_ByColumn = TypeVar("_ByColumn", "Tail", "Gaps", "Profile")
 
 
-def _by_field(function: Callable[..., Array], *summaries: _ByColumn) -> _ByColumn:
+def _by_field[ByColumn: (Tail, Gaps, Profile)](
+    function: Callable[..., Array], *summaries: ByColumn
+) -> ByColumn:
     """The summary whose arrays are `function` of these summaries' arrays."""
 
     def joined(values: list[Any]) -> Any:

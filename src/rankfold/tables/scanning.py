@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import TypeVar
 
 import pyarrow as pa
 
@@ -17,7 +16,6 @@ from rankfold.tables.parts import InMemory, InPlace, Part
 from rankfold.tables.profile import Profile
 from rankfold.tables.scratch import Scratch
 
-Converted = TypeVar("Converted")
 _LABEL = "Reading"
 _BLOCKS_IN_FLIGHT = 4
 """Each holds its text and its numbers at once, so more would cost memory for little speed."""
@@ -121,7 +119,7 @@ def scan_once(
     return Scan(total, [*spooled, *waiting], spool)
 
 
-def _in_order(
+def _in_order[Converted](
     function: Callable[[InPlace], Converted], items: Iterable[InPlace], threads: int
 ) -> Iterator[Converted]:
     """A threaded map that, unlike joblib's, draws an item only when a result has been taken."""

@@ -6,16 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TagsContext
 from prefect.exceptions import MissingContextError
 from prefect.utilities.annotations import quote
-
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
 
 _QUIET_SECONDS = 3
 """Nobody wonders about a shorter wait."""
@@ -27,7 +24,9 @@ _MOST_SECONDS_SHOWN = 90
 _folded = ContextVar("folded", default=False)
 
 
-def step(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+def step[**Arguments, Returned](
+    function: Callable[Arguments, Returned],
+) -> Callable[Arguments, Returned]:
     """A task whose arguments Prefect neither hashes nor walks through, as they can be large.
 
     Nothing is cached: a path says nothing of what is in its file now.

@@ -8,7 +8,6 @@ from operator import add
 import numpy as np
 
 from rankfold.core.model.cells import SAMPLE_CELLS, Array, Matrix, stored_cells
-from rankfold.core.stats.chunks import Merged
 from rankfold.core.stats.cores import on_all_cores
 from rankfold.core.stats.covariance import (
     Covariance,
@@ -124,7 +123,7 @@ class RowFolds:
 Folds = MatrixFolds | RowFolds
 
 
-def each_split(function: Callable[[Split], Merged], folds: Folds) -> dict[int, Merged]:
+def each_split[Merged](function: Callable[[Split], Merged], folds: Folds) -> dict[int, Merged]:
     """By fold."""
     cells = stored_cells(folds.z) if isinstance(folds, RowFolds) else 0
     return dict(on_all_cores(lambda split: (split.fold, function(split)), folds.splits(), cells))

@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 
 from rankfold.core.model.cells import Array, Matrix, dense
-from rankfold.core.stats.chunks import Chunk, Engine, Merge, Merged, Table
+from rankfold.core.stats.chunks import Chunk, Engine, Merge, Table
 
 
 def as_slice(positions: Array) -> slice | Array:
@@ -60,7 +60,7 @@ class Subset:
     def memory(self) -> int:
         return self.table.memory
 
-    def map_merge(
+    def map_merge[Merged](
         self, summarise: Callable[[Chunk], Merged], merge: Merge[Merged], label: str
     ) -> Merged:
         each = partial(_summarise_kept, self.kept, summarise)
@@ -68,7 +68,7 @@ class Subset:
         return found[0]
 
 
-def _summarise_kept(
+def _summarise_kept[Merged](
     kept: Array, summarise: Callable[[Chunk], Merged], chunk: Chunk
 ) -> list[Merged]:
     """A list of one summary, or of none if no row of the chunk is kept."""
@@ -78,5 +78,7 @@ def _summarise_kept(
     return [summarise(Chunk(int(first), take(chunk.values, kept[first:end] - chunk.start)))]
 
 
-def _merge_if_both(merge: Merge[Merged], first: list[Merged], later: list[Merged]) -> list[Merged]:
+def _merge_if_both[Merged](
+    merge: Merge[Merged], first: list[Merged], later: list[Merged]
+) -> list[Merged]:
     return [merge(first[0], later[0])] if first and later else first + later

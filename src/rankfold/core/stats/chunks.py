@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from rankfold.core.model.cells import Matrix
 
 MOST_COLUMNS = 200_000
 """Past this, the vectors of a hundred components alone take gigabytes."""
 
-Item = TypeVar("Item")
-Merged = TypeVar("Merged")
-Merge = Callable[[Merged, Merged], Merged]
+type Merge[Merged] = Callable[[Merged, Merged], Merged]
 """Joins two summaries, the earlier rows first. It may reuse its first argument."""
 
 
@@ -24,7 +22,7 @@ class Chunk:
 
 
 class Engine(Protocol):
-    def map_merge(
+    def map_merge[Item, Merged](
         self,
         function: Callable[[Item], Merged],
         items: Sequence[Item],
@@ -49,7 +47,7 @@ class Table(Protocol):
     def memory(self) -> int:
         """Bytes of rows that may be gathered in one place, if the table is not resident."""
 
-    def map_merge(
+    def map_merge[Merged](
         self, summarise: Callable[[Chunk], Merged], merge: Merge[Merged], label: str
     ) -> Merged:
         """Summarise every chunk and merge the results. `label` names the pass for progress."""

@@ -9,8 +9,6 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from rankfold.core.stats.chunks import Item, Merged
-
 _LEAST_CELLS = 2_000_000
 """With less work, threads spend as long on waiting for each other as they save."""
 _taken = Lock()
@@ -38,7 +36,7 @@ def cores_of_blas() -> Iterator[int]:
         _taken.release()
 
 
-def on_all_cores(
+def on_all_cores[Item, Merged](
     function: Callable[[Item], Merged], items: Iterable[Item], cells: float
 ) -> list[Merged]:
     """`function` of each item, in order. `cells` is about how many numbers they handle in all.

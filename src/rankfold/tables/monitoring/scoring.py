@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,8 +25,6 @@ from rankfold.tables.dataset import Dataset
 from rankfold.tables.monitoring.conditions import stopped_rows
 from rankfold.tables.monitoring.order import NONE, setup_for_batch, timeline_of
 from rankfold.tables.sinks.output import write_scored
-
-Finding = TypeVar("Finding", Event, Period, BadReading, Change)
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,9 @@ def score_and_write(
     )
 
 
-def numbered(finding: Finding, dataset: Dataset, first: int = 1) -> Finding:
+def numbered[Finding: (Event, Period, BadReading, Change)](
+    finding: Finding, dataset: Dataset, first: int = 1
+) -> Finding:
     """With its rows numbered as in the input, which may have had rows quarantined, from `first`."""
     rows = {name: row for name, row in vars(finding).items() if name.endswith("_row")}
     numbers = dataset.row_numbers(np.array(list(rows.values()))) - 1 + first

@@ -59,7 +59,7 @@ def find_encoding(file: File) -> str:
     return codecs.lookup(found["encoding"]).name
 
 
-def blocks_of(file: File, encoding: str, size: int, skip: int = 0) -> Generator[bytes, None, None]:
+def blocks_of(file: File, encoding: str, size: int, skip: int = 0) -> Generator[bytes]:
     """Blocks of whole lines and about `size` bytes, after the first `skip` bytes."""
     with file.open() as raw:
         stream = pa.transcoding_input_stream(

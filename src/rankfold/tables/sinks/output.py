@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
 
 from rankfold.core.model.inputs import names
-from rankfold.core.stats.chunks import Chunk, Merge, Merged
+from rankfold.core.stats.chunks import Chunk, Merge
 from rankfold.errors import RankfoldError
 from rankfold.tables.blocks import Block, as_type
 from rankfold.tables.dataset import Dataset
@@ -33,7 +33,7 @@ class WriteError(RankfoldError):
         self.path, self.cause = path, cause
 
 
-def write_scored(
+def write_scored[Merged](
     dataset: Dataset,
     path: Path | str,
     score: Callable[[Chunk], tuple[Columns, Merged]],
@@ -43,13 +43,13 @@ def write_scored(
     return write_rows(dataset, Path(path), partial(_score_block, score), merge)
 
 
-def _score_block(
+def _score_block[Merged](
     score: Callable[[Chunk], tuple[Columns, Merged]], start: int, block: Block
 ) -> tuple[Columns, Merged]:
     return score(Chunk(start, block.values))
 
 
-def write_rows(
+def write_rows[Merged](
     dataset: Dataset,
     path: Path,
     add: Callable[[int, Block], tuple[Columns, Merged]],
@@ -88,19 +88,19 @@ def write_table(columns: Columns, path: Path) -> None:
 
 
 @dataclass(frozen=True)
-class _Written(Generic[Merged]):
+class _Written[Merged]:
     starts: list[int]
     schema: pa.Schema
     summary: Merged
 
 
-def _merge_written(
+def _merge_written[Merged](
     merge: Merge[Merged], first: _Written[Merged], later: _Written[Merged]
 ) -> _Written[Merged]:
     return _Written(first.starts + later.starts, first.schema, merge(first.summary, later.summary))
 
 
-def _write_block(
+def _write_block[Merged](
     add: Callable[[int, Block], tuple[Columns, Merged]],
     types: Mapping[str, pa.DataType],
     writer: Writer,
