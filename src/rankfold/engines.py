@@ -116,8 +116,7 @@ class Cluster:
                 self.progress(label, len(finished), len(items))
                 time.sleep(_POLL_SECONDS)
             self.progress(label, len(items), len(items))
-            result: Merged = level[0].result()
-            return result
+            return level[0].result()
 
     def _connect(self) -> Any:
         try:

@@ -55,8 +55,7 @@ class Fit:
     def explained_variance_ratio(self) -> Array:
         projection = self.model.projection
         by_axis = projection.variances if self.explained is None else self.explained
-        result: Array = by_axis @ projection.rotation**2 / self.total_variance
-        return result
+        return by_axis @ projection.rotation**2 / self.total_variance
 
     @property
     def left_out(self) -> dict[str, str]:

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from rankfold.core.monitoring.findings import Finding
 from rankfold.registry.versions import Version
 from rankfold.report import ScoringFacts, TrainingFacts
 from rankfold.report.summary import by_reason, kept_share
-from rankfold.tables.monitoring.scoring import Finding, numbered
+from rankfold.tables.monitoring.scoring import numbered
 from rankfold.tasks.pages import Published
 from rankfold.validation import Checked
 from rankfold.wording import counted, listed

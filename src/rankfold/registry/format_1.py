@@ -90,8 +90,7 @@ def read_model(folder: Path) -> Model:
 
 
 def read_baseline(file: Path) -> Baseline:
-    baseline: Baseline = _BASELINE.load(file)
-    return baseline
+    return _BASELINE.load(file)
 
 
 def read_fit(file: Path, model: Model, baseline: Baseline) -> Fit:

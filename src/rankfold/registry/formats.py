@@ -17,13 +17,11 @@ FORMAT = 2
 
 
 def read_model(folder: Path) -> Model:
-    model: Model = MODEL.load(folder / MODEL_FILE)
-    return model
+    return MODEL.load(folder / MODEL_FILE)
 
 
 def read_baseline(file: Path) -> Baseline:
-    baseline: Baseline = BASELINE.load(file)
-    return baseline
+    return BASELINE.load(file)
 
 
 def read_fit(file: Path, model: Model, baseline: Baseline) -> Fit:

@@ -111,8 +111,7 @@ def verify(run: Run, model: Model, rows: Array) -> None:
 
 def load_model(version: Version) -> Model:
     with _fetched(version, f"{MODEL_PATH}/data/{_DATA}") as folder:
-        model: Model = _reader(version).read_model(folder)
-        return model
+        return _reader(version).read_model(folder)
 
 
 def load(version: Version) -> Stored:
@@ -127,8 +126,7 @@ def load(version: Version) -> Stored:
 def load_fit(stored: Stored) -> Fit:
     with _fetched(stored.version, "fit") as folder:
         reader = _reader(stored.version)
-        fit: Fit = reader.read_fit(folder / "fit.npz", stored.model, stored.baseline)
-        return fit
+        return reader.read_fit(folder / "fit.npz", stored.model, stored.baseline)
 
 
 def export(version: Version, folder: Path, signature: bool = False) -> None:

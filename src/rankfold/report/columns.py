@@ -67,8 +67,7 @@ def strongest(model: Model, loadings: Array, count: int) -> Array:
     used = np.flatnonzero(model.used)
     turns = np.argsort(-np.abs(loadings[:, used]), axis=1, kind="stable")[:, :count].T.ravel()
     first_seen = np.sort(np.unique(turns, return_index=True)[1])
-    chosen: Array = used[turns[first_seen[:count]]]
-    return chosen
+    return used[turns[first_seen[:count]]]
 
 
 def largest(values: Array, count: int) -> Array:

@@ -41,8 +41,7 @@ class Course:
         return cls(positions, places, axis("row", range=rows, showgrid=False, tickformat=",~f"))
 
     def at(self, positions: Array | Sequence[int]) -> list[Any]:
-        places: list[Any] = self.places[np.searchsorted(self.positions, positions)].tolist()
-        return places
+        return self.places[np.searchsorted(self.positions, positions)].tolist()
 
     def spans(self, parts: Sequence[Event | Period]) -> list[Any]:
         return [self.at([part.first_row, part.last_row]) for part in parts]
@@ -50,7 +49,7 @@ class Course:
     def around(self, event: Event) -> list[Any]:
         """A range that shows the event, and as many drawn rows again before and after it."""
         first, last = np.sort(np.searchsorted(self.positions, [event.first_row, event.last_row]))
-        margin = max(last - first, _AROUND)
+        margin = max(int(last - first), _AROUND)
         return sorted(self.places.take([first - margin, last + margin], mode="clip").tolist())
 
     def layout(self, y_axis: Spec, *rules: Spec) -> Spec:

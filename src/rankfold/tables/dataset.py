@@ -185,7 +185,7 @@ class Dataset:
     def row_numbers(self, positions: Array) -> Array:
         """From 1, and as in the source, where the rows that were left out still are."""
         kept_above = self.dropped - np.arange(len(self.dropped))
-        return np.asarray(positions + np.searchsorted(kept_above, positions, "right") + 1)
+        return positions + np.searchsorted(kept_above, positions, "right") + 1
 
     def only(self, rows: Array) -> "Dataset":
         """Just these rows (ascending positions), to be written out. The profile is not redone."""

@@ -49,7 +49,7 @@ def mixed(hashes: Array) -> Array:
     """SplitMix64's last step, after which similar rows have unrelated hashes."""
     hashes = (hashes ^ hashes >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     hashes = (hashes ^ hashes >> 27) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(hashes ^ hashes >> 31)
+    return hashes ^ hashes >> 31
 
 
 def checksum_of(hashes: Array) -> int:

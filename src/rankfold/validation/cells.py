@@ -68,7 +68,7 @@ def ends_in_total(profile: Profile) -> Array:
         sums = telling & (np.abs(profile.total - 2 * last) <= _TOTAL_TOLERANCE * np.abs(last))
     enough = sums.sum() >= max(_LEAST_SUMS, telling.sum() / 2)
     found = profile.rows >= _LEAST_ROWS_WITH_TOTAL and enough
-    return np.asarray(found & (np.arange(len(last)) == sums.argmax()))
+    return found & (np.arange(len(last)) == sums.argmax())
 
 
 def unknown_levels(dataset: Dataset) -> tuple[Array, Array]:

@@ -62,7 +62,7 @@ def gone_empty(dataset: Dataset, contract: Contract) -> Array:
     """The features without any value, for longer than their longest gap in training."""
     profile = dataset.profile
     is_empty = profile.gaps.count == profile.rows
-    return np.asarray(is_empty & (profile.rows > np.array(contract.bounds["longest_gap"])))
+    return is_empty & (profile.rows > np.array(contract.bounds["longest_gap"]))
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class FoldPlan:
         if self.assigned is not None:
             return self.assigned.take(positions)
         runs = min(self.count * self.runs, self.rows)
-        return np.asarray(positions * runs // self.rows % self.count)
+        return positions * runs // self.rows % self.count
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,7 @@ class EffectiveSize:
         """
         if self.group_size is not None:
             return 1 + (self.group_size - 1) * autocorrelation
-        result: Array = (1 + autocorrelation) / (1 - autocorrelation) / self.distinct
-        return result
+        return (1 + autocorrelation) / (1 - autocorrelation) / self.distinct
 
 
 def plan_folds(
@@ -149,9 +148,9 @@ def _keys(z: Matrix) -> Array:
     mix = np.random.default_rng(0).uniform(1, 2, z.shape[1])
     if is_sparse(z):
         z.data = np.fmin(z.data, _GAP_KEY)
-        return np.asarray(z @ mix)
+        return z @ mix
     # Not a matrix product, whose rounding depends on where the row stands.
-    return np.asarray((np.fmin(z, _GAP_KEY, order="C") * mix).sum(axis=1))
+    return (np.fmin(z, _GAP_KEY, order="C") * mix).sum(axis=1)
 
 
 def _copies(values: Matrix, scaler: Scaler) -> Array:

@@ -142,8 +142,7 @@ def _apart(width: int) -> FactorModel:
 def _shares(sample: Cleaned) -> Array:
     """Of gaps, in each column."""
     rows, width = sample.z.shape
-    result: Array = np.bincount(locate(sample.z, sample.gaps)[1], minlength=width) / rows
-    return result
+    return np.bincount(locate(sample.z, sample.gaps)[1], minlength=width) / rows
 
 
 def _first_estimates(sample: Cleaned, shares: Array, as_matrix: bool, seed: int) -> Array:
@@ -241,5 +240,4 @@ class _Probe:
 
 def _signs(shape: tuple[int, ...], seed: list[int]) -> Array:
     """Only second moments count, and random signs are drawn far sooner than normal numbers."""
-    result: Array = np.random.default_rng(seed).integers(2, size=shape, dtype=bool) * 2.0 - 1
-    return result
+    return np.random.default_rng(seed).integers(2, size=shape, dtype=bool) * 2.0 - 1

@@ -140,8 +140,7 @@ class Streamed:
     @property
     def variances(self) -> Array:
         seen = centred_variances(np.asarray(self.tally.squares), self.mean, self.rows)
-        result: Array = seen + self.cleaner.imputer.unseen
-        return result
+        return seen + self.cleaner.imputer.unseen
 
     def times(self, vectors: Array) -> Array:
         multiply = partial(_multiply_chunk, self.cleaner, vectors)

@@ -25,8 +25,7 @@ def is_sparse(matrix: Matrix) -> bool:
 
 
 def dense(matrix: Matrix) -> Array:
-    result: Array = matrix.toarray() if is_sparse(matrix) else matrix
-    return result
+    return matrix.toarray() if is_sparse(matrix) else matrix
 
 
 def stored_cells(matrix: Matrix) -> int:
@@ -35,8 +34,7 @@ def stored_cells(matrix: Matrix) -> int:
 
 def stored(matrix: Matrix) -> Array:
     """A flat, writable view of the stored cells. A dense matrix must be contiguous."""
-    values: Array = matrix.data if is_sparse(matrix) else matrix.ravel(order="K")
-    return values
+    return matrix.data if is_sparse(matrix) else matrix.ravel(order="K")
 
 
 def locate(matrix: Matrix, positions: Array) -> tuple[Array, Array]:

@@ -35,15 +35,13 @@ class FactorModel:
     @cached_property
     def cell_noise(self) -> Array:
         """The standard deviation of a cell, given all the others in its row."""
-        result: Array = self.noise / np.sqrt(1 - np.einsum("ij,ij->i", self.factors, self.factors))
-        return result
+        return self.noise / np.sqrt(1 - np.einsum("ij,ij->i", self.factors, self.factors))
 
     def distances(self, z: Matrix) -> Array:
         """The squared Mahalanobis distance of each complete row."""
         explained = shifted_product(z, *self._projection)
         lengths = squared_lengths(z, self.mean, 1 / self.noise)
-        result: Array = np.maximum(lengths - np.einsum("ij,ij->i", explained, explained), 0)
-        return result
+        return np.maximum(lengths - np.einsum("ij,ij->i", explained, explained), 0)
 
     def cell_residuals(self, z: Array) -> Array:
         """Each cell less its estimate from the rest of its row, in units of `cell_noise`."""
@@ -81,8 +79,7 @@ class FactorModel:
         products = (self.factors[:, :, None] * self.factors[:, None]).reshape(width, -1)
         coupling = (products.T @ lacking.T).reshape(depth, depth, -1).T
         scores = solve(coupling, shifted_product(z, *self._projection))
-        moves: Array = np.matmul(scores, self.factors.T, out=lacking).take(at)
-        return moves
+        return np.matmul(scores, self.factors.T, out=lacking).take(at)
 
     def _solve_each(self, z: Matrix, rows: Array, columns: Array, counts: Array) -> Array:
         """Rows with about as many gaps form a stack, padded with a column that has no factors."""
@@ -109,16 +106,16 @@ class FactorModel:
     def _from_factors(self, lacking: Array, explained: Array) -> Array:
         factors = self._padded.take(lacking, axis=0)
         if lacking.shape[1] > explained.shape[1]:  # the same solution from the smaller system
-            return np.asarray(np.matvec(factors, solve(factors.mT @ factors, explained)))
+            return np.matvec(factors, solve(factors.mT @ factors, explained))
         coupling = self._coupling_of(lacking) if self._is_coupled else factors @ factors.mT
         return solve(coupling, np.matvec(factors, explained))
 
     def _coupling_of(self, lacking: Array) -> Array:
         coupling, width = self._coupling, len(self._coupling)
         if are_many(*lacking.shape):
-            return np.asarray(coupling.take(lacking.T[:, None] * width + lacking.T).T)
+            return coupling.take(lacking.T[:, None] * width + lacking.T).T
         lacking = np.ascontiguousarray(lacking)
-        return np.asarray(coupling.take(lacking[..., None] * width + lacking[:, None]))
+        return coupling.take(lacking[..., None] * width + lacking[:, None])
 
     @property
     def _is_coupled(self) -> bool:
@@ -140,8 +137,7 @@ class FactorModel:
 
     @cached_property
     def _coupling(self) -> Array:
-        result: Array = self._padded @ self._padded.T
-        return result
+        return self._padded @ self._padded.T
 
 
 def shifted_product(z: Matrix, matrix: Array, offset: Array) -> Array:

@@ -84,8 +84,7 @@ class Model:
 
     @property
     def explained_variance(self) -> Array:
-        result: Array = self.projection.variances @ self.projection.rotation**2
-        return result
+        return self.projection.variances @ self.projection.rotation**2
 
     @property
     def own_monitor(self) -> SimpleNamespace:

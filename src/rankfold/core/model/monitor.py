@@ -299,8 +299,7 @@ class Monitor:
     def _bounded(self, values: Matrix) -> Array:
         z = self.scaler.z_scores(dense(values))
         self.scaler.beyond(z, NO_CLIP)  # refuses infinity
-        result: Array = z.clip(-NO_CLIP, NO_CLIP, out=z)
-        return result
+        return z.clip(-NO_CLIP, NO_CLIP, out=z)
 
     def _blame(self, z: Array) -> Array:
         return blame(z, self.factor_model, None if self.dynamics else self.projection)

@@ -22,8 +22,7 @@ class Arcsinh:
 
     def of(self, z: Array) -> Array:
         """Only the transformed columns."""
-        result: Array = np.arcsinh(z[:, self.columns] * self.slope + self.shift)
-        return result
+        return np.arcsinh(z[:, self.columns] * self.slope + self.shift)
 
     def applied(self, z: Array) -> Array:
         z = z.copy()
@@ -86,8 +85,7 @@ class Projection:
         return replace(self, mean=plain.restore(-change[None])[0])
 
     def t2(self, scores: Array) -> Array:
-        result: Array = np.square(scores) @ self.inverse_deviations**2
-        return result
+        return np.square(scores) @ self.inverse_deviations**2
 
     def q(self, z: Matrix, scores: Array) -> Array:
         lengths = squared_lengths(z, self.mean, self.weights)
@@ -110,5 +108,4 @@ class Projection:
     @cached_property
     def _from_scores(self) -> Array:
         inverse = np.linalg.pinv(self.axes.T @ self.axes, hermitian=True) @ self.axes.T
-        result: Array = inverse / self.weights
-        return result
+        return inverse / self.weights

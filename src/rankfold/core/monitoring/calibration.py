@@ -175,7 +175,7 @@ def _held_out(
         model, rows = by_fold[split.fold], split.training.rows
         excess = [t2_inflation(rows, len(projection.variances)), 1, models.inflation(rows), 1]
         found = _statistics(sample.values[at], model, scaler, projection, whitening, spike)
-        return np.asarray(found / np.array(excess)[:, None])
+        return found / np.array(excess)[:, None]
 
     parts = on_all_cores(of_piece, pieces, stored_cells(sample.values))
     t2, q, distance, spikes = np.hstack([np.empty((4, 0)), *parts])

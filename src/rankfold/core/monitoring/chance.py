@@ -45,8 +45,7 @@ class Chance:
         normal = normal * (1 + (normal**2 + 1) * doubt / 4)
         share = self.batch + self.training
         skew = jump * normal**2 * share / 2 / 3  # half of the linear term in his inequality
-        result: Array = skew + np.sqrt(skew**2 + normal**2 * share * np.square(deviation))
-        return result
+        return skew + np.sqrt(skew**2 + normal**2 * share * np.square(deviation))
 
     def typical(self, quantile: float = SLOWER) -> "Chance":
         """For quantities of a whole row."""

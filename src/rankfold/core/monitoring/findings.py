@@ -91,6 +91,9 @@ class Change:
         return f"{self.column} changed {values} in row {self.first_row + 1:,}"
 
 
+type Finding = Event | Period | BadReading | Change
+
+
 @dataclass(frozen=True)
 class Findings:
     """Of one batch."""

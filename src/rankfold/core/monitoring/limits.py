@@ -62,7 +62,7 @@ class HeldOut:
             np.stack([part.t2, part.q, part.distance])[:, spread_positions(size, int(count))]
             if size
             else np.empty((3, 0))
-            for part, size, count in zip((self, other), sizes, counts, strict=True)
+            for part, size, count in zip((self, other), sizes.tolist(), counts, strict=True)
         )
         t2, q, distance = np.hstack([own, new])
         return HeldOut(t2, q, distance, float(shares @ [self.spiked, other.spiked]))

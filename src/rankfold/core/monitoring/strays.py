@@ -145,8 +145,7 @@ def _fill_a_group(beyond: Array, groups: Array) -> bool:
 
 def _distances(z: Array, mean: Array, whitening: Array) -> Array:
     white = (z - mean) @ whitening
-    result: Array = np.einsum("ij,ij->i", white, white)
-    return result
+    return np.einsum("ij,ij->i", white, white)
 
 
 def _gap(distances: Array) -> float:

@@ -119,13 +119,11 @@ class Trace:
     def typical(self, statistic: int) -> Array:
         """The geometric mean of each span that has any row."""
         filled = self.span_rows > 0
-        result: Array = np.exp(self.span_logs[filled, statistic] / self.span_rows[filled])
-        return result
+        return np.exp(self.span_logs[filled, statistic] / self.span_rows[filled])
 
 
 def _spans(positions: Array, batch_rows: int) -> Array:
-    spans: Array = positions * min(batch_rows, SPANS) // batch_rows
-    return spans
+    return positions * min(batch_rows, SPANS) // batch_rows
 
 
 def _thinned(rows: TracedRows, batch_rows: int) -> TracedRows:

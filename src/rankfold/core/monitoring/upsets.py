@@ -83,8 +83,7 @@ def _change(z: Array) -> Array:
         correlation = sums / (np.einsum("ij,ij->j", series, series) + tiny)
         support = sums / np.sqrt(np.einsum("ij,ij->j", pairs, pairs) + tiny)
         found.append(np.minimum(correlation * np.sqrt(len(z)) / _CHANCE, support / _LEAST_PAIRS))
-    result: Array = np.maximum(*found)
-    return result
+    return np.maximum(*found)
 
 
 def find_upsets(z: Array, is_in_time: bool) -> list[Upset]:
@@ -122,8 +121,7 @@ def _without_modes(z: Array, periods: list[tuple[int, int]]) -> list[tuple[int, 
 
 def _smoothed(series: Array) -> Array:
     windows = sliding_window_view(np.pad(series, _SMOOTHING // 2, "reflect"), _SMOOTHING)
-    result: Array = np.median(windows, axis=1)
-    return result
+    return np.median(windows, axis=1)
 
 
 def _judged(z: Array, suspect: Array) -> tuple[Array, Array]:

@@ -31,8 +31,7 @@ class Curve:
 
 
 def standard_error(by_fold: Array) -> Array:
-    result: Array = by_fold.std(axis=0) / np.sqrt(degrees(len(by_fold)))
-    return result
+    return by_fold.std(axis=0) / np.sqrt(degrees(len(by_fold)))
 
 
 def simplest(by_fold: Array) -> int:
@@ -84,8 +83,7 @@ def row_errors(eigenvalues: Array, rows: float) -> Array:
     along = values / np.abs(1 - leverage / degrees(rows)) ** 2
     # Only with fewer rows than columns does a new row reach outside all the components.
     total = max(values.sum(), along.sum()) if len(values) + 1 >= rows else along.sum()
-    result: Array = np.append(1, 1 - np.cumsum(along) / total).clip(0)
-    return result
+    return np.append(1, 1 - np.cumsum(along) / total).clip(0)
 
 
 def held_out_moments(split: Split, weights: Array, axes: Array) -> tuple[Array, Array]:

@@ -240,8 +240,7 @@ def _leaves_noise(total: Covariance, weights: Array, axes: Array, rows: float, s
         return False  # any residuals would fit, so nothing shows that they are noise
 
     def outside(vectors: Array) -> Array:
-        result: Array = vectors - axes @ (axes.T @ vectors)
-        return result
+        return vectors - axes @ (axes.T @ vectors)
 
     def times(vectors: Array) -> Array:
         return total.times(vectors * weights[:, None]) * weights[:, None]

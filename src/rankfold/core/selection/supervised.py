@@ -174,8 +174,7 @@ def _correlates_more(statistics: Statistics, labelled: Labelled) -> Array:
     total, skewed = labelled.folds.total, labelled.extension.arcsinh.columns
     with_target = total.times(_target_axes(len(total.mean), labelled.extension.outputs))
     explained = np.square(with_target).sum(axis=1) / (total.variances + ROUNDING)
-    result: Array = explained[statistics.shape[1] + np.arange(len(skewed))] > explained[skewed]
-    return result
+    return explained[statistics.shape[1] + np.arange(len(skewed))] > explained[skewed]
 
 
 def _predictive(covariance: Covariance, weights: Array, outputs: int, depth: int) -> Array:
@@ -187,8 +186,7 @@ def _predictive(covariance: Covariance, weights: Array, outputs: int, depth: int
     slopes = np.linalg.lstsq(axes.T @ _times(covariance, weights, axes), with_target)[0]
     sizes, turns = np.linalg.eigh(slopes.T @ with_target)
     found = (axes @ slopes @ turns)[:, sizes > np.sqrt(ROUNDING) * sizes[-1]][:, ::-1]
-    result: Array = found / np.linalg.norm(found, axis=0)
-    return result
+    return found / np.linalg.norm(found, axis=0)
 
 
 def _simpls(covariance: Covariance, weights: Array, outputs: int, count: int) -> Array:
@@ -265,13 +263,11 @@ class _Remainder:
         return _times(self._covariance, self._weights, self.uncorrelated(vectors))
 
     def uncorrelated(self, vectors: Array) -> Array:
-        result: Array = vectors - self._axes @ (self._slopes @ vectors)
-        return result
+        return vectors - self._axes @ (self._slopes @ vectors)
 
 
 def _times(covariance: Covariance, weights: Array, vectors: Array) -> Array:
-    result: Array = covariance.times(vectors * weights[:, None]) * weights[:, None]
-    return result
+    return covariance.times(vectors * weights[:, None]) * weights[:, None]
 
 
 def _target_axes(width: int, outputs: int) -> Array:

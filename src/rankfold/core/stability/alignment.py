@@ -26,8 +26,7 @@ def ordinary_rows(model: Model, sample: Matrix) -> Array:
     chosen = spread_positions(sample.shape[0], min(sample.shape[0], wanted))
     rows = dense(sample[chosen]).astype(float)
     diagnosis = model.monitor.diagnose(rows)
-    ordinary: Array = rows[~diagnosis.alarm & np.isfinite(diagnosis.t2)]
-    return ordinary
+    return rows[~diagnosis.alarm & np.isfinite(diagnosis.t2)]
 
 
 def topped_up(model: Model, rows: Array) -> Array:
@@ -78,8 +77,7 @@ def keep_axes(new: Model, old: Model, rows: Array | None = None) -> Model:
 def rotation_onto(new: Array, old: Array) -> Array:
     """The orthogonal R that brings `new @ R` closest to `old` (Procrustes). Both are n x k."""
     left, _, right = np.linalg.svd(_centred(new).T @ _centred(old))
-    rotation: Array = left @ right
-    return rotation
+    return left @ right
 
 
 def matching_onto(new: Array, old: Array) -> Array:
@@ -91,8 +89,7 @@ def matching_onto(new: Array, old: Array) -> Array:
     signs = np.ones(new.shape[1])
     signs[news] = np.where(correlation[olds, news] < 0, -1.0, 1.0)
     order = np.concatenate([news, np.setdiff1d(np.arange(new.shape[1]), news)])
-    matching: Array = np.diag(signs)[:, order]
-    return matching
+    return np.diag(signs)[:, order]
 
 
 def agreement(new: Array, old: Array) -> Array:
@@ -105,8 +102,7 @@ def agreement(new: Array, old: Array) -> Array:
     missed = np.square(new[:, :k] - old[:, :k]).sum(axis=0)
     spread = np.square(_centred(old[:, :k])).sum(axis=0)
     share = np.divide(missed, spread, out=np.ones(k), where=spread > 0)
-    result: Array = np.clip(1 - share, 0, 1)
-    return result
+    return np.clip(1 - share, 0, 1)
 
 
 def held_out_errors(new: Model, old: Model, rows: Array) -> tuple[float, float, float]:
@@ -128,8 +124,7 @@ def held_out_errors(new: Model, old: Model, rows: Array) -> tuple[float, float, 
     def misses(model: Model) -> Array:
         rebuilt = model.inverse_transform(features_of(model, rest, old.inputs))
         miss = np.abs(translated(rebuilt, model.inputs, old.inputs) - truth)[hidden]
-        capped: Array = np.minimum(miss, CLIP * spread) / scale
-        return capped
+        return np.minimum(miss, CLIP * spread) / scale
 
     both = np.stack([misses(new), misses(old)])
     both = both[:, np.isfinite(both).all(axis=0)]
@@ -144,12 +139,10 @@ def _fewest_rows(model: Model) -> int:
 
 
 def _centred(features: Array) -> Array:
-    centred: Array = features - features.mean(axis=0)
-    return centred
+    return features - features.mean(axis=0)
 
 
 def _unit(features: Array) -> Array:
     centred = _centred(features)
     lengths = np.linalg.norm(centred, axis=0)
-    unit: Array = centred / np.where(lengths > 0, lengths, 1)
-    return unit
+    return centred / np.where(lengths > 0, lengths, 1)

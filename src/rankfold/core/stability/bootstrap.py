@@ -78,8 +78,7 @@ class _Resamples:
 
     def change_in_mean(self, values: Matrix) -> Array:
         sums = [np.ones(run.stop - run.start) @ values[run] for run in self.runs]
-        result: Array = self.weights @ np.stack(sums)
-        return result
+        return self.weights @ np.stack(sums)
 
     def change_in_product(self, left: Matrix, right: Array) -> Array:
         sums = np.stack([left[run].T @ right[run] for run in self.runs])
@@ -101,7 +100,8 @@ def bootstrap(fit: Fit, sample: Sample) -> Stability:
     inner = resamples.change_in_product(scores, scores)
     sizes, turns = np.linalg.eigh(np.stack([(basis.T * each**2) @ basis for each in stretch]))
     root = turns * np.sqrt(sizes)[:, None] @ turns.mT
-    new_values, mixing = _matched(*np.linalg.eigh(root @ (np.diag(values) + inner) @ root), k)
+    found = np.linalg.eigh(root @ (np.diag(values) + inner) @ root)
+    new_values, mixing = _matched(found.eigenvalues, found.eigenvectors, k)
     in_basis = np.linalg.solve(root, mixing)
     rest = max(fit.total_variance - values.sum(), 0) / max(len(basis) - len(values), 1)
     lead = np.maximum(values - rest, np.maximum(_LEAST_GAP * values, ROUNDING * values[0]))

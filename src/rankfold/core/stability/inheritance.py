@@ -120,8 +120,7 @@ def _kept_variance(fit: Fit, projection: Projection) -> Array:
     weights = projection.weights[:, None]
     image = fit.sufficient.covariance.times(projection.axes * weights) * weights
     inverse = np.linalg.pinv(projection.axes.T @ image, hermitian=True)
-    result: Array = np.einsum("ij,ij->i", image @ inverse, image)
-    return result
+    return np.einsum("ij,ij->i", image @ inverse, image)
 
 
 def _predicts(new: Fit, model: Model, sample: Sample) -> bool:

@@ -60,8 +60,7 @@ def _mean_power(values: Array, power: int) -> Array:
     if (gaps := np.isnan(values)).any():
         values = np.where(gaps, 0, values)
     sums = column_sums(values) if power == 1 else column_squares(values)
-    result: Array = sums / _observed(gaps)
-    return result
+    return sums / _observed(gaps)
 
 
 def _observed(gaps: Array) -> Array:

@@ -124,8 +124,7 @@ class RowCovariance:
 
     @cached_property
     def variances(self) -> Array:
-        result: Array = centred_variances(self.squares, self.mean, self.rows) + self.unseen
-        return result
+        return centred_variances(self.squares, self.mean, self.rows) + self.unseen
 
     def moments(self) -> Moments:
         moments = Moments.of(self.z)
@@ -156,8 +155,7 @@ class Stacked:
     @cached_property
     def variances(self) -> Array:
         squares = np.asarray(sum(part.squares for part in self.parts))
-        result: Array = centred_variances(squares, self.mean, self.rows) + self.parts[0].unseen
-        return result
+        return centred_variances(squares, self.mean, self.rows) + self.parts[0].unseen
 
     def times(self, vectors: Array) -> Array:
         product = reduce(iadd, (row_product(part.z, vectors) for part in self.parts))
@@ -189,8 +187,7 @@ class LowRank:
 
     def times(self, vectors: Array) -> Array:
         rest = np.maximum(self.variances - np.square(self.loadings).sum(axis=1), 0)
-        result: Array = self.loadings @ (self.loadings.T @ vectors) + rest[:, None] * vectors
-        return result
+        return self.loadings @ (self.loadings.T @ vectors) + rest[:, None] * vectors
 
 
 @dataclass(frozen=True)
@@ -218,8 +215,7 @@ class Pooled:
 
     @property
     def _gap(self) -> Array:
-        result: Array = self.first.mean - self.second.mean
-        return result
+        return self.first.mean - self.second.mean
 
     def _pool(self, first: Array, second: Array, between: Array) -> Array:
         one, other = self.first.rows, self.second.rows
@@ -252,8 +248,7 @@ def projected_moments(covariance: Covariance, axes: Array) -> Moments:
 
 
 def centred_variances(squares: Array, mean: Array, rows: float) -> Array:
-    result: Array = np.maximum(squares - rows * mean**2, 0) / degrees(rows)
-    return result
+    return np.maximum(squares - rows * mean**2, 0) / degrees(rows)
 
 
 def centred_product(product: Array, vectors: Array, mean: Array, rows: float) -> Array:

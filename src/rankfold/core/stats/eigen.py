@@ -107,8 +107,7 @@ def decompose(
 
 def reweighted(vectors: Array, before: Array, after: Array) -> Array:
     """A guess at components under other weights: each column's loadings scale with it."""
-    result: Array = vectors * np.divide(after, before, out=0 * after, where=before > 0)[:, None]
-    return result
+    return vectors * np.divide(after, before, out=0 * after, where=before > 0)[:, None]
 
 
 def sketch(
@@ -183,8 +182,7 @@ def with_fixed_signs(vectors: Array) -> Array:
     """Each vector's largest entry is positive. Among entries that tie, the first decides."""
     sizes = np.abs(vectors)
     largest = np.argmax(sizes >= sizes.max(axis=0) * (1 - _SAME_SIZE), axis=0)
-    result: Array = vectors * np.where(vectors[largest, np.arange(vectors.shape[1])] < 0, -1, 1)
-    return result
+    return vectors * np.where(vectors[largest, np.arange(vectors.shape[1])] < 0, -1, 1)
 
 
 def _eigen(matrix: Array) -> Spectrum:

@@ -134,8 +134,7 @@ def least_noise(covariance: Covariance, weights: Array) -> Array:
     """A column that moves only in other rows than these is unknown here, not constant."""
     variances = covariance.variances * weights**2
     floor = np.where(variances < _UNSEEN_MOVES, 1 - variances, LEAST_NOISE)
-    result: Array = np.sqrt(floor) / np.where(weights > 0, weights, 1)
-    return result
+    return np.sqrt(floor) / np.where(weights > 0, weights, 1)
 
 
 def fresh_row_inflation(rows: float, depth: float, columns: int) -> float:

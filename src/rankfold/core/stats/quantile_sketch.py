@@ -30,8 +30,7 @@ class QuantileSketch:
     def quantiles(self, shares: Array) -> Array:
         at = np.interp(shares, _shares(len(self.points)), np.arange(len(self.points)))
         low, high = self.points[np.floor(at).astype(int)], self.points[np.ceil(at).astype(int)]
-        result: Array = low + (high - low) * (at % 1)[:, None]
-        return result
+        return low + (high - low) * (at % 1)[:, None]
 
     def through(self, quartiles: Array) -> "QuantileSketch":
         """Moved to pass through quartiles that are known better than the sample knew them."""

@@ -64,8 +64,7 @@ class SortedColumns:
 
     @property
     def observed(self) -> Array:
-        result: Array = self.stored + self.zeros
-        return result
+        return self.stored + self.zeros
 
     def quantiles(self, shares: Array) -> Array:
         """(shares, columns), interpolated as NumPy does. Shares may differ by column."""
@@ -142,8 +141,7 @@ class Ranks:
         (low, high), (before, after) = self._brackets()
         wanted = QUARTILES[:, None] * self.observed
         share = (wanted - before) / np.maximum(after - before, np.finfo(float).tiny)
-        result: Array = low + (high - low) * share.clip(0, 1)
-        return result
+        return low + (high - low) * share.clip(0, 1)
 
     def finer_edges(self) -> Array | None:
         """Edges for another count, if a quartile is not yet within `RANK_ERROR`."""

@@ -24,5 +24,4 @@ def varimax(axes: Array, variances: Array) -> Array:
         rotation, reached = left @ right, sizes.sum()
     rotation = rotation[:, np.argsort(-(variances @ rotation**2), kind="stable")]
     turned = axes @ rotation
-    result: Array = rotation * np.sign((turned * with_fixed_signs(turned)).sum(axis=0))
-    return result
+    return rotation * np.sign((turned * with_fixed_signs(turned)).sum(axis=0))

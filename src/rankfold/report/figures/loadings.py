@@ -141,7 +141,7 @@ def representation(facts: TrainingFacts) -> list[Figure | Ranking]:
         "marker": {"color": chart.BLUE},
         **chart.hover(
             f"{low:.0%} to {high:.0%}: {counted(count, 'column')}"
-            for low, high, count in zip(edges, edges[1:], counts, strict=False)
+            for low, high, count in zip(edges, edges[1:], counts.tolist(), strict=False)
         ),
     }
     overview = Figure(

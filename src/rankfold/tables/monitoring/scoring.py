@@ -14,7 +14,7 @@ from rankfold.core.model.cells import Array, Matrix
 from rankfold.core.model.model import Model
 from rankfold.core.model.monitor import Diagnosis
 from rankfold.core.monitoring.events import Notes
-from rankfold.core.monitoring.findings import BadReading, Change, Event, Findings, Period
+from rankfold.core.monitoring.findings import Finding, Findings
 from rankfold.core.monitoring.subset import rows_at
 from rankfold.core.monitoring.time_order.batches import LastRows, follow
 from rankfold.core.monitoring.time_order.timeline import Timeline
@@ -86,9 +86,7 @@ def score_and_write(
     )
 
 
-def numbered[Finding: (Event, Period, BadReading, Change)](
-    finding: Finding, dataset: Dataset, first: int = 1
-) -> Finding:
+def numbered[Kind: Finding](finding: Kind, dataset: Dataset, first: int = 1) -> Kind:
     """With its rows numbered as in the input, which may have had rows quarantined, from `first`."""
     rows = {name: row for name, row in vars(finding).items() if name.endswith("_row")}
     numbers = dataset.row_numbers(np.array(list(rows.values()))) - 1 + first

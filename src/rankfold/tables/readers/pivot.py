@@ -284,8 +284,7 @@ def _microseconds(time: pa.Array, name: str) -> Array:
             f"Its column {name!r} holds {str(unread.iloc[0])!r}, which is no time. "
             "Name the time with input.pivot_columns, or set input.pivot to false."
         )
-    positions: Array = stamps_of(times).astype(np.int64)[np.asarray(encoded.indices)]
-    return positions
+    return stamps_of(times).astype(np.int64)[np.asarray(encoded.indices)]
 
 
 def _good(quality: pa.Array, rule: Pivot) -> tuple[str, ...]:
@@ -322,5 +321,5 @@ def _is_bad(value: pa.Array, quality: pa.Array, good: Sequence[str]) -> Array:
 
 
 def _usual_step(intervals: Sequence[Array]) -> float:
-    usual = np.median([np.median(each) for each in intervals if len(each)] or [1])
+    usual = np.median([float(np.median(each)) for each in intervals if len(each)] or [1.0])
     return float(_STEPS[np.abs(np.log(_STEPS / usual)).argmin()])

@@ -140,7 +140,7 @@ def parse(text: Any, decimal: DecimalSeparator = ".", gaps: Sequence[str] = ()) 
 def _cast(text: Any, decimal: str) -> Array:
     pointed = text if decimal == "." else text.str.replace(",", ".")
     # On Arrow, the way through pandas' own float type is several times the faster.
-    return np.asarray(pointed.astype("Float64").to_numpy(np.float64))
+    return pointed.astype("Float64").to_numpy(np.float64)
 
 
 def _is_decorated(text: Any) -> Array:

@@ -139,7 +139,7 @@ class InputSchema:
     def labels_of(self, name: str, codes: Array) -> Array:
         """The levels that a category's codes stand for, `OTHER` for the rest, and None for gaps."""
         labels = np.array([*self.levels[name], OTHER, None], object)
-        return np.asarray(labels[np.where(np.isnan(codes), -1, codes).astype(int)])
+        return labels[np.where(np.isnan(codes), -1, codes).astype(int)]
 
     def frame_of(self, values: Array) -> Any:
         """A DataFrame whose `values_of` are these."""

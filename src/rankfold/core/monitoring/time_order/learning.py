@@ -181,8 +181,7 @@ def _autoregression(z: Array, age: Array) -> Array:
     lagged -= known * (lagged.sum(axis=1) / np.maximum(known.sum(axis=0), 1))[:, None]
     products = np.einsum("aij,bij->jab", lagged, lagged)
     past = products[:, 1:, 1:] + _RIDGE * len(at) * np.eye(LAGS)
-    result: Array = np.linalg.solve(past, products[:, 1:, :1])[..., 0].T
-    return result
+    return np.linalg.solve(past, products[:, 1:, :1])[..., 0].T
 
 
 def _models(

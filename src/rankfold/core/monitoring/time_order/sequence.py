@@ -128,8 +128,7 @@ def run_lengths(repeats: Array, starts: Array) -> Array:
     """(rows, columns): for how many rows each cell has repeated the one before, itself included."""
     positions = np.arange(len(repeats), dtype=np.int32)[:, None]
     began = np.where(repeats & ~starts[:, None], 0, positions)
-    result: Array = positions - np.maximum.accumulate(began, axis=0) + 1
-    return result
+    return positions - np.maximum.accumulate(began, axis=0) + 1
 
 
 def repeats_of(z: Array) -> Array:
@@ -218,7 +217,7 @@ class _Judge:
         ordinary = scaler.in_tails(z[rows, columns], columns) < _STUCK_IN_TAILS
         z[rows[ordinary], columns[ordinary]] = np.nan
         counts = np.bincount(rows, minlength=len(z))
-        watched = max(np.isfinite(dynamics.frozen_after).sum(), _MOSTLY * scaler.numbers, 1)
+        watched = max(int(np.isfinite(dynamics.frozen_after).sum()), _MOSTLY * scaler.numbers, 1)
         return starts, np.where(counts > 0, counts / watched, np.nan)
 
     def _shift(self, kind: int, cells: Array, unknown: tuple[Array, Array], age: Array) -> Array:

@@ -105,8 +105,7 @@ def stamps_of(times: Any) -> Array:
 def ages(starts: Array) -> Array:
     """How many rows of its sequence come before each row."""
     positions = np.arange(len(starts))
-    result: Array = positions - np.maximum.accumulate(np.where(starts, positions, 0))
-    return result
+    return positions - np.maximum.accumulate(np.where(starts, positions, 0))
 
 
 def spans(mask: Array, starts: Array | None = None) -> list[tuple[int, int]]:
@@ -133,5 +132,4 @@ def _by_time(order: Array, times: Array, groups: Array | None) -> Array:
     if back.sum() <= _RARELY * len(steps) and not (steps <= -CLOCK_CHANGE).any():
         return order
     keys = [times[order]] if groups is None else [times[order], groups[order]]
-    result: Array = order[np.lexsort(keys)]
-    return result
+    return order[np.lexsort(keys)]

@@ -44,8 +44,7 @@ class Wander:
 
     @property
     def variances(self) -> Array:
-        result: Array = np.square(self.loadings).sum(axis=1) + self.noise**2
-        return result
+        return np.square(self.loadings).sum(axis=1) + self.noise**2
 
     def in_residuals(self, model: FactorModel) -> Array:
         """The variance that it adds to each column's standardized leave-one-out residual."""
@@ -53,8 +52,7 @@ class Wander:
         own = np.zeros((len(most), len(self.noise)))
         own[np.arange(len(most)), most] = self.noise[most]
         moves = model.cell_residuals(model.mean + np.vstack([self.loadings.T, own]))
-        result: Array = np.square(moves).sum(axis=0)
-        return result
+        return np.square(moves).sum(axis=0)
 
     def times(self, gains: Array | float) -> "Wander":
         return Wander((self.loadings.T * gains).T, self.noise * np.abs(gains))
@@ -74,8 +72,7 @@ def unseen_variance(series: Array) -> Array:
     variances = series.var(axis=0)
     between = _span_means(series).var(axis=0) / np.maximum(variances, np.finfo(float).tiny)
     between = np.minimum(between, _MOST_BETWEEN)
-    result: Array = variances * (_ROOM * between / (1 - between)) ** _STEEPNESS
-    return result
+    return variances * (_ROOM * between / (1 - between)) ** _STEEPNESS
 
 
 def _span_means(series: Array) -> Array:
