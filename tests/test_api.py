@@ -20,7 +20,8 @@ NOTEBOOK = """
 import asyncio, psutil, rankfold
 async def cell():
     rankfold.train("table.csv")
-    print(rankfold.score("table.csv").frame.shape[0], len(psutil.Process().children()))
+    rows = rankfold.score("table.csv").frame.shape[0]
+    print(rows, sum("prefect" in each.cmdline()[-1] for each in psutil.Process().children()))
 asyncio.run(cell())
 """
 

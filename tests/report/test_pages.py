@@ -222,7 +222,7 @@ def test_a_timeline_shows_events_drift_and_changes_of_version(show, faulty):
 def test_a_spike_in_a_long_batch_is_drawn_at_its_time(show):
     values = planted(200_000, 6, seed=1)
     values[123_456, 3] = 90
-    times = {"when": np.datetime64("2026-01-01T00:00:00") + np.arange(200_000)}
+    times = {"when": np.datetime64("2026-01-01T00:00:00") + np.arange(200_000).astype("m8[s]")}
     training = training_of(planted(2000, 6), carried={"when": times["when"][:2000]})
     page = show(write_scoring, scoring_of(training, values, times))
     highest = drawn(page, "Alarms", "data[0]")

@@ -30,6 +30,8 @@ def main() -> None:
     ready, orphaned = threading.Event(), threading.Event()
     threading.Thread(target=_watch_parent, args=(ready, orphaned), daemon=True).start()
     listener = socket.create_server(("127.0.0.1", arguments.port))
+    # asyncio sets this only on sockets of its own. Without it, each answer's body waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     address = f"http://127.0.0.1:{listener.getsockname()[1]}"
     database = state_folder() / "prefect.db"
     os.environ.update(_settings(address, database))

@@ -41,7 +41,7 @@ def read_matlab(file: File, settings: InputSettings) -> RawTable:
 
     with file.open_seekable() as stream:
         try:
-            variables = scipy.io.loadmat(stream)
+            variables = scipy.io.loadmat(stream, spmatrix=False)
         except NotImplementedError:
             raise DataError("It is a MATLAB 7.3 file. Save it again with the option -v7.") from None
     arrays = {name: each for name, each in variables.items() if _is_table(each)}
