@@ -73,9 +73,7 @@ def test_classes_with_most_labels_missing(classes):
     names = pd.Series(pd.qcut(amount, classes, labels=list("abcdefg"[:classes]))).astype(object)
     reducer = Reducer(supervised=True).fit(table, names.where(names.index < 400))
     features = reducer.transform(table)
-    assert (
-        LogisticRegression(max_iter=300).fit(features, names).score(features, names) > 0.45
-    )
+    assert LogisticRegression(max_iter=300).fit(features, names).score(features, names) > 0.45
     assert r2(reducer, table, amount) > 0.75
 
 

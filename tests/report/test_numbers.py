@@ -150,7 +150,10 @@ def test_each_component_gets_its_share_of_the_columns_shown():
 
 
 def test_rows_are_coloured_by_a_class_or_a_measure_and_never_by_an_identifier():
-    names, days = [f"customer {at}" for at in ROWS], np.datetime64("2024-01-01") + ROWS.astype("m8[D]")
+    names, days = (
+        [f"customer {at}" for at in ROWS],
+        np.datetime64("2024-01-01") + ROWS.astype("m8[D]"),
+    )
     assert colourings(name=names, account=ROWS * 37 % 61 + 1000, day=days) == []
     assert colourings(octane=[str(80 + at % 17 / 2) for at in ROWS])[0].values[1] == 80.5
     (groups,) = colourings(name=names, grade=pd.array([10, 9, None] * 20))

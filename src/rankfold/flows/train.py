@@ -31,8 +31,7 @@ def train(
     check_destinations(data, None, settings)
     name = settings.reference.name
     with recorded("train", data, settings) as run, read(data, settings, run.scratch) as table:
-        recipe = recipe_of(table.fingerprint, settings)
-        if skip_unchanged and (existing := trained_already(recipe, settings)):
+        if skip_unchanged and (existing := trained_already(recipe_of(table, settings), settings)):
             say(f"Skipped: {existing} was trained on the same data with the same settings.")
             run.log(tags={"kind": "skipped"})
             return None
@@ -47,7 +46,7 @@ def train(
 
         log_training(run, settings, checked.dataset, fit, stability)
         log_rows(run, checked.dataset)
-        tags = {"recipe": recipe, "origin": "drift" if after_drift else "train"}
+        tags = {"recipe": recipe_of(table, settings), "origin": "drift" if after_drift else "train"}
         with exclusively(name):
             decision = decide(fit, sample, settings, after_drift)
             version = register(run, name, fit, checked.contract, sample, tags)

@@ -69,10 +69,10 @@ def batches_since(model: str, start: datetime) -> list[BatchRecord]:
     return found
 
 
-def recipe_of(fingerprint: str, settings: Settings) -> str:
+def recipe_of(dataset: Dataset, settings: Settings) -> str:
     """Equal for two trainings on the same data with the same settings."""
     decisive = {*_TRAINING_ONLY, "input", "validation", "fit", "promotion"}
-    return search_key(fingerprint + settings.model_dump_json(include=decisive))
+    return search_key(dataset.fingerprint + settings.model_dump_json(include=decisive))
 
 
 def trained_already(recipe: str, settings: Settings) -> Version | None:

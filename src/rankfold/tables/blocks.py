@@ -80,6 +80,8 @@ class Converter:
 
     def convert(self, table: pa.Table, numbers: Sequence[str], cells: Sequence[str]) -> Block:
         """A column that the file lacks is all gaps."""
+        if (floats := self._as_floats(table, numbers)) is not None:
+            return Block(self.inputs.with_gaps(floats), self._cells(table, cells))
         found = self._found(table)
         values = np.empty((table.num_rows, len(numbers)), order="F")
         texts: dict[str, int] = {}
@@ -106,8 +108,22 @@ class Converter:
             self._parse(found, texts, values)
         values = self.inputs.with_gaps(values)
         strays = [name for name, position in untyped.items() if np.isinf(values[:, position]).any()]
-        absent = pa.chunked_array([pa.nulls(table.num_rows)])
-        return Block(values, {name: found.get(name, absent) for name in (*cells, *strays)})
+        return Block(values, self._cells(table, (*cells, *strays)))
+
+    def _as_floats(self, table: pa.Table, numbers: Sequence[str]) -> Array | None:
+        """In one call, if all are floats. A call for each column makes the threads queue."""
+        places = {name: at for at, name in enumerate(table.column_names)}
+        chosen = [places.get(self.spelling.get(name), -1) for name in numbers]
+        if not chosen or -1 in chosen or len(batches := table.select(chosen).to_batches()) != 1:
+            return None
+        if not set(batches[0].schema.types) <= {pa.float64(), pa.float32()}:
+            return None
+        return np.asarray(batches[0].to_tensor(null_to_nan=True, row_major=False), np.float64)
+
+    def _cells(self, table: pa.Table, names: Iterable[str]) -> dict[str, pa.ChunkedArray]:
+        absent, stored = pa.chunked_array([pa.nulls(table.num_rows)]), set(table.column_names)
+        own = {name: self.spelling.get(name) for name in names}
+        return {name: table[each] if each in stored else absent for name, each in own.items()}
 
     @cached_property
     def _entries(self) -> dict[str, tuple[str, int]]:

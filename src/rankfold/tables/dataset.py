@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
@@ -20,10 +19,11 @@ from rankfold.core.model.inputs import InputSchema, names, targets
 from rankfold.core.model.inputs.roles import Reason
 from rankfold.core.model.inputs.traits import Storage
 from rankfold.core.stats.chunks import Chunk, Merge, Table
-from rankfold.engines import ArrayTable, Cluster, PartitionedTable, Threads
+from rankfold.engines import ArrayTable, Cluster, Threads
 from rankfold.errors import ConfigError, DataError
 from rankfold.tables import row_sketch
 from rankfold.tables.blocks import Block, as_series
+from rankfold.tables.digests import Digest, DigestingTable, cells_checksum
 from rankfold.tables.layout import Layout
 from rankfold.tables.parts import Blanked, Filtered, Part, blanked
 from rankfold.tables.profile import Profile
@@ -101,32 +101,41 @@ class Dataset:
             return ArrayTable(self.resident, self.engine)
         partitions = [partial(_chunks, self.features, *placed) for placed in self.placed_parts]
         shape = self.rows, len(self.features)
-        return PartitionedTable(partitions, shape, self.engine, self.memory)
+        return DigestingTable(partitions, shape, self.engine, self.memory, weights=self._weights)
 
     @property
     def row_sketch(self) -> RowSketch:
         """Of the features, whatever the chunks, the order of rows and columns, and the format."""
-        return self._digests[0]
+        return self._digest.sketch
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """Of all that a fit depends on: the features and the columns asked for, in their order."""
-        described = repr((self.features, dict(self.inputs.levels), self._digests[1]))
+        asked = {
+            name: kind
+            for name, kind in self.types.items()
+            if self.reasons[name] in (Reason.KEPT, Reason.TARGET) and not pa.types.is_nested(kind)
+        }
+        checksum = partial(cells_checksum, asked)
+        cells = self.map_merge(checksum, add, "Hashing", (), [*asked]) if asked else 0
+        sums = self._digest.in_order, cells % row_sketch.MODULUS
+        described = repr((self.features, dict(self.inputs.levels), sums))
         return xxhash.xxh3_128_hexdigest(described.encode())
 
     def row_hashes(self) -> Array:
         """Those that `row_sketch` is made of, one for each row."""
-        hashed = partial(_row_hashes, row_sketch.column_weights(self.features))
+        hashed = partial(_row_hashes, self._weights)
         return np.concatenate(self.map_merge(hashed, add, "Hashing", self.features))
 
     @cached_property
-    def _digests(self) -> tuple[RowSketch, int]:
-        asked = [
-            name for name in self.carried if self.reasons[name] in (Reason.KEPT, Reason.TARGET)
-        ]
-        types = {name: self.types[name] for name in asked}
-        digests = partial(_digests, row_sketch.column_weights(self.features), types)
-        return self.map_merge(digests, _merge_digests, "Hashing", self.features, asked)
+    def _digest(self) -> Digest:
+        if isinstance(table := self.numbers, DigestingTable) and table.found:
+            return table.found[0]
+        return table.map_merge(partial(Digest.of, self._weights), Digest.merge, "Hashing")
+
+    @property
+    def _weights(self) -> Array:
+        return row_sketch.column_weights(self.features)
 
     def map_merge[Merged](
         self,
@@ -253,24 +262,6 @@ def _profile(features: tuple[str, ...], _: int, block: Block) -> Profile:
 
 def _row_hashes(weights: Array, _: int, block: Block) -> list[Array]:
     return [row_sketch.row_hashes(block.values, weights)]
-
-
-def _digests(
-    weights: Array, types: Mapping[str, pa.DataType], start: int, block: Block
-) -> tuple[RowSketch, int]:
-    hashes = row_sketch.row_hashes(block.values, weights)
-    placed = row_sketch.mixed(hashes + np.arange(start, start + block.rows, dtype=np.uint64))
-    for name, kind in types.items():
-        if not pa.types.is_nested(kind):
-            cells = as_series(block.cells[name].cast(kind)).astype("str")
-            placed = row_sketch.mixed(placed + pd.util.hash_array(cells.to_numpy(object)))
-    return RowSketch.of(hashes), row_sketch.checksum_of(placed)
-
-
-def _merge_digests(
-    first: tuple[RowSketch, int], later: tuple[RowSketch, int]
-) -> tuple[RowSketch, int]:
-    return first[0].merge(later[0]), (first[1] + later[1]) % row_sketch.MODULUS
 
 
 @contextmanager

@@ -20,6 +20,7 @@ _BUFFER_BYTES = 128 * 2**20
 """The most that one thread copies of a very long table."""
 _REACH = 2.5
 """Over the root of the rows: five standard errors of a median's rank."""
+_LARGEST = np.finfo(np.float64).max
 _FURTHEST = 0.04
 """Edges reach no further in rank, as each costs a search in every chunk; a recount is cheaper."""
 _FINER_EDGES, _REFINEMENTS = 161, 6
@@ -87,14 +88,13 @@ class SortedColumns:
         return replace(self, zeros=0 * self.zeros)
 
     def count_below(self, edges: Array) -> Array:
-        """Cells below each of a column's ascending edges; a repeated edge counts its equals too."""
+        """Cells below each of a column's ascending edges."""
         counts = np.empty(edges.shape)
-        bounds = edges.copy()
-        repeated = edges[:, 1:] == edges[:, :-1]
-        bounds[:, 1:][repeated] = np.nextafter(edges[:, 1:][repeated], np.inf)
-        for column, (start, size) in enumerate(zip(self.starts, self.stored, strict=True)):
-            counts[column] = self.values[start : start + size].searchsorted(bounds[column])
-        counts += self.zeros[:, None] * (bounds > 0)
+        spans = zip(self.starts.tolist(), (self.starts + self.stored).tolist(), strict=True)
+        for column, (start, end) in enumerate(spans):
+            counts[column] = self.values[start:end].searchsorted(edges[column])
+        if self.zeros.any():
+            counts += self.zeros[:, None] * (edges > 0)
         return counts
 
     def beside(self, below: Array) -> Array:
@@ -159,6 +159,7 @@ class Ranks:
         after = (self.below < wanted).sum(axis=2).clip(1, self.edges.shape[1] - 1)
         at = np.arange(len(self.edges)), np.stack([after - 1, after])
         ends, counts = self.edges[at], self.below[at]
+        ends[1] = np.where(np.nextafter(ends[0], _LARGEST) == ends[1], ends[0], ends[1])  # a tie
         if self.beside is not None:
             cells = self.beside[1][at][0], -self.beside[0][at][1]
             ends = np.where(counts[1] > counts[0], cells, ends)
@@ -234,8 +235,11 @@ def _transposed(values: Array, columns: Array) -> Array:
 
 
 def _ordered(edges: Array) -> Array:
-    """(columns, edges). Cells equal to an edge given twice are counted apart, so ties are exact."""
-    return np.sort(np.ascontiguousarray(edges.T), axis=1)
+    """(columns, edges). An edge given twice moves to the next float, so that ties are counted."""
+    ordered = np.sort(np.ascontiguousarray(edges.T), axis=1)
+    later, repeated = ordered[:, 1:], ordered[:, 1:] == ordered[:, :-1]
+    later[repeated] = np.nextafter(later[repeated], _LARGEST)
+    return ordered
 
 
 def _count_chunk(edges: Array, chunk: Chunk) -> Ranks:

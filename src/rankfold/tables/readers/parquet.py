@@ -1,5 +1,6 @@
 """Parquet files, read where they lie."""
 
+import math
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -95,7 +96,9 @@ class _RowGroups:
         with _parquet(self.file, self.version) as parquet:
             # Arrow's threads would help only where one long row group leaves workers idle.
             alone = len(self.groups) == parquet.num_row_groups
-            for batch in parquet.iter_batches(self.step, self.groups, stored, use_threads=alone):
+            rows = sum(parquet.metadata.row_group(each).num_rows for each in self.groups)
+            step = math.ceil(rows / math.ceil(rows / self.step)) if rows else 1  # no short last one
+            for batch in parquet.iter_batches(step, self.groups, stored, use_threads=alone):
                 yield pa.Table.from_batches([batch.rename_columns(chosen)])
 
     def in_bands(self, spool: Path | None) -> Iterator[pa.Table]:
