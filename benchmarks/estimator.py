@@ -37,11 +37,15 @@ def peer(k, table, scaler=RobustScaler):
     return make_pipeline(*steps, PCA(k, random_state=0))
 
 
-def compare_fit(title, table, repeats=3):
+def compare_fit(title, table, repeats=3, tenth=False):
     k = Reducer().fit(table).n_components_
     fits = [Reducer(), peer(k, table), peer(k, table, StandardScaler)]
     ours, *theirs = medians(*(partial(each.fit, table) for each in fits), repeats=repeats)
-    row(title, k, duration(ours), *(f"{duration(each)}, {each / ours:.1f}x" for each in theirs))
+    cells = [f"{duration(each)}, {each / ours:.1f}x" for each in theirs]
+    if tenth:
+        [less] = medians(partial(Reducer().fit, table[: len(table) // 10]), repeats=repeats)
+        cells.append(f"{ours / less:.1f}x")
+    row(title, k, duration(ours), *cells)
     return ours, theirs[0]
 
 
@@ -106,7 +110,8 @@ def supervised():
 def sweep(seed):
     """Thirty random shapes of 1 to 20 million cells, to find cliffs."""
     rng, ratios = np.random.default_rng(seed), []
-    header("Random shape", "k", "Rankfold", "RobustScaler + PCA", "StandardScaler + PCA")
+    peers = "RobustScaler + PCA", "StandardScaler + PCA"
+    header("Random shape", "k", "Rankfold", *peers, "Times that of a tenth of the rows")
     for _ in range(30):
         columns = int(10 ** rng.uniform(1, 3.7))
         rows = max(int(10 ** rng.uniform(6, 7.3)) // columns, 50)
@@ -121,17 +126,11 @@ def sweep(seed):
         table[rng.random(table.shape) < gaps] = np.nan
         title = f"{rows:,} x {columns:,}, {kind}, {dtype.__name__}, {gaps:.0%} gaps"
         title += f", {categories} categories" * bool(categories)
-        ours, theirs = compare_fit(
-            title, with_categories(table, categories, rng) if categories else table, 1
-        )
+        table = with_categories(table, categories, rng) if categories else table
+        ours, theirs = compare_fit(title, table, repeats=1, tenth=True)
         ratios.append(theirs / ours)
-    row(
-        "least, median and most",
-        "",
-        "",
-        ", ".join(f"{each:.1f}x" for each in np.quantile(ratios, [0, 0.5, 1])),
-        "",
-    )
+    spread = ", ".join(f"{each:.1f}x" for each in np.quantile(ratios, [0, 0.5, 1]))
+    row("least, median and most", "", "", spread, "", "")
 
 
 def choosing():

@@ -88,8 +88,6 @@ class InPlace:
             for table in self.piece(needed):
                 if table.num_rows:
                     yield self.converter.convert(table, numbers, cells)
-        # Arrow's allocator would keep the reader's buffers, on top of what the next step needs.
-        pa.default_memory_pool().release_unused()
 
 
 @dataclass(frozen=True)
