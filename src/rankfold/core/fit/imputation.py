@@ -83,9 +83,14 @@ class Imputer:
 
 
 def learn_imputer(
-    sample: Cleaned, table_rows: int, as_matrix: bool, prior: Prior | None, seed: int
+    sample: Cleaned,
+    is_wanted: bool,
+    table_rows: int,
+    as_matrix: bool,
+    prior: Prior | None,
+    seed: int,
 ) -> Imputer:
-    """Fills the sample's gaps in place."""
+    """If the sample `is_wanted` afterwards, its gaps are filled in place."""
     rows, width = sample.z.shape
     if not len(sample.gaps):
         # Gaps that a whole sample missed are too few to matter, and the median does for them.
@@ -102,7 +107,7 @@ def learn_imputer(
     imputer, factors = _rounds(learned, probe, in_matrix, prior, min(_CONTRACTION * worst, 1), seed)
     if as_matrix and not in_matrix:
         imputer = replace(imputer, unseen=probe.imputer(factors, as_matrix).unseen)
-    if learned is not sample:
+    if learned is not sample and is_wanted:
         imputer.fill(sample)
     return imputer
 

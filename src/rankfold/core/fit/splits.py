@@ -7,7 +7,7 @@ from operator import add
 
 import numpy as np
 
-from rankfold.core.model.cells import SAMPLE_CELLS, Array, Matrix, stored_cells
+from rankfold.core.model.cells import BATCH_CELLS, Array, Matrix, stored_cells
 from rankfold.core.stats.cores import on_all_cores
 from rankfold.core.stats.covariance import (
     Covariance,
@@ -96,9 +96,7 @@ class RowFolds:
     @cached_property
     def _is_large(self) -> bool:
         """Then products are bound by memory, and float32 halves their time."""
-        return (
-            stored_cells(self.z) > SAMPLE_CELLS and self.total.variances.max() < _LARGEST_VARIANCE
-        )
+        return stored_cells(self.z) > BATCH_CELLS and self.total.variances.max() < _LARGEST_VARIANCE
 
     @cached_property
     def _by_fold(self) -> dict[int, RowCovariance]:

@@ -177,7 +177,8 @@ def summarize(
     cleaned = clean(sample.values, scaler)
     if not cleaned.kept.any():
         raise DataError("Every row is empty or made of gross errors; there is nothing to learn.")
-    imputer = learn_imputer(cleaned, sample.table_rows, as_matrix, earlier, seed)
+    is_wanted = sample.is_whole or not as_matrix or target is not None
+    imputer = learn_imputer(cleaned, is_wanted, sample.table_rows, as_matrix, earlier, seed)
     cleaner = Cleaner(scaler, imputer)
     labels, supervision = None, prior.supervision if prior else None
     if prior and supervision:

@@ -233,7 +233,7 @@ def _gram(covariance: RowCovariance, weights: Array, count: int) -> Spectrum:
     gram -= gram.mean(axis=1, keepdims=True)
     by_row = _eigen(gram / degrees(covariance.rows))
     left = by_row.vectors[:, :count]
-    vectors = (left.T @ z).T - np.outer(covariance.mean, left.sum(axis=0))
+    vectors = ((left - left.mean(axis=0)).T @ z).T  # which centres the columns too
     vectors *= weights[:, None]
     # Vectors of tiny eigenvalues lose their right angles on the way from rows to columns.
     sound = np.count_nonzero(by_row.values > _WELL_CONDITIONED * by_row.values[0])
