@@ -1,13 +1,15 @@
-"""One map-and-merge: on joblib threads here, or on a Dask cluster."""
+"""One map-and-merge: on threads here, or on a Dask cluster."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
 
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count
 
 from rankfold.core.model.cells import Matrix, stored_cells
 from rankfold.core.stats.chunks import Chunk, Engine, Merge
@@ -22,6 +24,7 @@ __all__ = [
     "PartitionedTable",
     "Progress",
     "Threads",
+    "in_order",
     "no_progress",
 ]
 
@@ -46,6 +49,25 @@ def no_progress(label: str, done: int, total: int) -> None:
     """Report nothing."""
 
 
+def in_order[Item, Done](
+    function: Callable[[Item], Done], items: Iterable[Item], threads: int, ahead: int
+) -> Iterator[Done]:
+    """A threaded map that draws no more than `ahead` items before their results are taken.
+
+    joblib's draws without that bound, and looks for results only every 10 ms.
+    """
+    pool, running = ThreadPoolExecutor(threads), deque[Future[Done]]()
+    try:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > ahead:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 @dataclass(frozen=True)
 class Threads:
     workers: int = field(default_factory=cpu_count)
@@ -60,10 +82,9 @@ class Threads:
     ) -> Merged:
         if len(items) == 1:
             return function(items[0])
-        run = Parallel(self.workers, backend="threading", return_as="generator", batch_size=1)
         # One BLAS thread each: the workers already fill the cores.
         with cores_of_blas():
-            results = run(delayed(function)(item) for item in items)
+            results = in_order(function, items, self.workers, 2 * self.workers)
             merged: Merged = reduce(merge, self._reported(results, label, len(items)))
         return merged
 

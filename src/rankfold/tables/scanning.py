@@ -1,8 +1,7 @@
 """The one pass that converts and profiles a table, and leaves it in parts."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
@@ -10,7 +9,7 @@ import pyarrow as pa
 
 from rankfold.config.input import InputSettings
 from rankfold.core.model.inputs.traits import Traits
-from rankfold.engines import Cluster, Threads
+from rankfold.engines import Cluster, Threads, in_order
 from rankfold.tables.blocks import Block, decoded
 from rankfold.tables.parts import InMemory, InPlace, Part
 from rankfold.tables.profile import Profile
@@ -101,7 +100,7 @@ def scan_once(
     total, spool = None, None
     spooled: list[Part] = []
     waiting: deque[InMemory] = deque()
-    for done, converted in enumerate(_in_order(convert, pieces, threads), 1):
+    for done, converted in enumerate(in_order(convert, pieces, threads, threads), 1):
         for block, census in converted:
             total = total.merge(census) if total else census
             waiting.append(InMemory(block, positions))
@@ -117,17 +116,3 @@ def scan_once(
     if expected > 1:
         engine.progress(_LABEL, expected, expected)
     return Scan(total, [*spooled, *waiting], spool)
-
-
-def _in_order[Converted](
-    function: Callable[[InPlace], Converted], items: Iterable[InPlace], threads: int
-) -> Iterator[Converted]:
-    """A threaded map that, unlike joblib's, draws an item only when a result has been taken."""
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Converted]] = deque()
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()

@@ -12,7 +12,7 @@ from rankfold.core.fit.imputation import Imputer
 from rankfold.core.fit.outliers import Cleaned, clean
 from rankfold.core.fit.splits import moments_by_fold
 from rankfold.core.fit.target import Labels
-from rankfold.core.model.cells import BATCH_CELLS, CACHE_CELLS, Array, row_blocks
+from rankfold.core.model.cells import BATCH_CELLS, CACHE_CELLS, Array, row_blocks, stored_cells
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.chunks import Chunk, Table
 from rankfold.core.stats.covariance import (
@@ -30,6 +30,8 @@ LISTED_ROWS = 1_000
 """Enough gross rows to find their cause by; the rest are only counted."""
 _LEAST_BLOCK_ROWS = 256
 """A very wide block still needs this many rows, or the work per column would outweigh it."""
+_MANY_GAPS = 0.01
+"""With this share of cells estimated, a covariance has five sound digits at most."""
 _ROWS_PER_COLUMN = 2
 """A block's d x d product must be worth the cost of adding it up."""
 
@@ -110,8 +112,9 @@ def tally_block(plan: FoldPlan | None, labels: Labels | None, start: int, block:
         tally.sums, tally.squares = column_sums(block.z), column_squares(block.z)
         return tally
     positions = start + np.flatnonzero(block.kept)
-    # Cells that came with seven digits lose none to a product in float32.
-    single = block.was_single and block.z.shape[1] > SMALL
+    # Cells that came with seven digits, or beside many estimates, lose nothing in float32.
+    is_rough = block.was_single or len(block.gaps) > _MANY_GAPS * stored_cells(block.z)
+    single = is_rough and block.z.shape[1] > SMALL
     tally.moments = moments_by_fold(block.z, plan.of(positions), single)
     if labels:
         tally.labelled = moments_by_fold(*labels.extend(block.z, positions))
