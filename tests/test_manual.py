@@ -23,7 +23,7 @@ def blocks(language, page="README.md"):
 
 def clone_into(project):
     """With this environment as its .venv, so that make finds nothing to install."""
-    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+    for name in (".python-version", "Makefile", "pyproject.toml", "constraints.txt"):
         shutil.copy(ROOT / name, project)
     (project / ".venv").mkdir()
     (project / ".venv" / "bin").symlink_to(Path(sys.executable).parent)
@@ -35,6 +35,10 @@ def test_the_readme_runs_as_written(project, prefect_api):
     for seed, name in enumerate(["history.csv", "today.csv"]):
         saved(factor_table(seed).rename(columns={"label": "quality"}), name)
     variables = os.environ | {"PREFECT_API_URL": prefect_api, "BROWSER": "true"}
+    variables |= {
+        "MAKEFLAGS": "",
+        "ARGS": "",
+    }  # those of `make test` are not meant for `make train`
 
     script = re.sub("make test.*", "", "".join(blocks("sh")))  # which is running now
     subprocess.run(["bash", "-euc", script], env=variables, check=True)

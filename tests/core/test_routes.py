@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from rankfold import Reducer
 from rankfold.core import storage
@@ -167,6 +168,19 @@ def test_a_wide_table_larger_than_its_budget():
     expected, found = train(ArrayTable(table)), train(in_chunks(table, 200, memory=2**20))
     assert found.selection.k == expected.selection.k == 4
     assert angle(found.model.components, expected.model.components) < 5e-3
+
+
+def test_the_number_of_cores_changes_nothing_and_is_given_back(monkeypatch):
+    monkeypatch.setattr("rankfold.core.stats.cores._LEAST_CELLS", 0)
+    table, fitted = Source(400)(200, gaps=0.1), []
+    for cores in (1, 2):
+        with threadpool_limits(cores, "blas"):
+            fitted.append(Reducer().fit(table))
+            assert {
+                each["num_threads"] for each in threadpool_info() if "blas" in each["user_api"]
+            } == {cores}
+    assert_allclose(*(each.transform(table) for each in fitted), atol=1e-3)
+    assert_allclose(*(each.limits_.distance for each in fitted), rtol=1e-4)
 
 
 def test_a_fit_survives_being_stored_as_plain_arrays(tmp_path):

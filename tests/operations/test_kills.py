@@ -21,15 +21,15 @@ COMMANDS = [["train", "table.parquet"], ["score", "table.parquet", "-o", "out/sc
 
 
 def states(database, query):
-    with closing(sqlite3.connect(database)) as connection:
+    with closing(sqlite3.connect(database, uri=True)) as connection:
         return Counter(state for (state,) in connection.execute(query))
 
 
-def timed(project, words):
+def timed(words):
     """How long the command takes to start its flow, and how long the flow then takes."""
-    began = time.monotonic()
+    began, earlier = time.monotonic(), flow_runs()
     process = start(*words)
-    wait_for_flow(project, process, set())
+    wait_for_flow(process, earlier)
     started = time.monotonic()
     finish(process)
     return started - began, time.monotonic() - started
@@ -39,26 +39,34 @@ def claims(project):
     return set(project.glob(".rankfold/running/*/"))
 
 
-def wait_for_flow(project, process, earlier):
-    while process.poll() is None and not claims(project) - earlier:
+def flow_runs():
+    with suppress(sqlite3.OperationalError):  # there is no database yet
+        return states(
+            "file:.rankfold/prefect.db?mode=ro", "SELECT state_type FROM flow_run"
+        ).total()
+    return 0
+
+
+def wait_for_flow(process, earlier):
+    while process.poll() is None and flow_runs() == earlier:
         time.sleep(0.01)
 
 
 def test_kills_lose_and_duplicate_nothing(project, request):
     saved(factor_table(rows=ROWS), "table.parquet")
-    durations = [timed(project, words) for words in COMMANDS]
+    durations = [timed(words) for words in COMMANDS]
     expected = pd.read_csv("out/scored.csv").filter(like="pc")
     rng, kills, trainings = random.Random(0), 0, 1
 
     while kills < request.config.getoption("--kills"):
         words, (start_up, flow) = COMMANDS[kills % 2], durations[kills % 2]
         trainings += words[0] == "train"
-        earlier = claims(project)
+        earlier = flow_runs()
         process = start(*words)
         if kills % 5 == 4:
             delay = rng.uniform(0, start_up)
         else:  # most of the kills go where the writing is
-            wait_for_flow(project, process, earlier)
+            wait_for_flow(process, earlier)
             delay = rng.uniform(0, flow)
         with suppress(subprocess.TimeoutExpired):
             process.wait(delay)
