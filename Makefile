@@ -13,7 +13,7 @@ export DATA CONFIG MODEL KEEP OUTPUT
 OPTIONS = $${CONFIG:+--config "$$CONFIG"} $${MODEL:+--model "$$MODEL"}
 TABLE = $${DATA:+"$$DATA"} $${KEEP:+--keep "$$KEEP"} $(OPTIONS) $(ARGS)
 
-# The workers fill two cores (a third covers waits for servers), so BLAS gets no threads to spin.
+# Two workers fill two cores, and the idle threads of BLAS would spin on them.
 quick test oldest: export OPENBLAS_NUM_THREADS = 1
 
 .PHONY: help install train score up quick test oldest lint format bench kills pins
@@ -37,7 +37,7 @@ quick: .venv/.dev ## Run the tests that start no server, in about a minute
 	$(BIN)/pytest --numprocesses 2 -m "not slow" $(ARGS)
 
 test: .venv/.dev ## Run all the tests
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 oldest: .venv/.oldest ## Run the quick tests and the wheel on the oldest Python and libraries that are allowed
 	.venv/oldest/bin/pytest --numprocesses 2 -m "not slow" $(ARGS)
