@@ -5,7 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rankfold.core.fit.outliers import Cleaned
-from rankfold.core.model.cells import BATCH_CELLS, CACHE_CELLS, Array, Matrix, dense, locate, stored
+from rankfold.core.model.cells import (
+    BATCH_CELLS,
+    CACHE_CELLS,
+    Array,
+    Matrix,
+    count_by_row,
+    dense,
+    locate,
+    stored,
+)
 from rankfold.core.model.factor_model import FactorModel
 from rankfold.core.stats.covariance import (
     Covariance,
@@ -42,8 +51,6 @@ _SPARE_ACCURACY = 10
 """Chance in the estimates adds to a covariance one part in this many of its own variance."""
 _LEAST_ROWS = 2_000
 """Rounds on fewer rows would hardly be quicker."""
-_CONTRACTION = 3.0
-"""Times the largest share of gaps: the share of a round's change that the next one brings."""
 _MATRIX_ROUNDS = 1024
 """Up to this width, a round is quickest with the covariance formed."""
 
@@ -98,13 +105,15 @@ def learn_imputer(
 
     shares = _shares(sample)
     worst = shares.max()
-    # Both cells of a pair must be gaps for an error in the model to reach their covariance.
+    # An error in the probe reaches a covariance if both cells are gaps; one in the model, if either.
     enough = int(_SPARE_ACCURACY * worst**2 * table_rows)
     probe = _Probe.of(sample, shares, enough, seed)
-    wanted = max(enough, _LEAST_ROWS, _ROWS_PER_PREDICTOR * width / max(1 - worst, 1 / rows) ** 2)
+    wanted = max(
+        2**2 * enough, _LEAST_ROWS, _ROWS_PER_PREDICTOR * width / max(1 - worst, 1 / rows) ** 2
+    )
     learned = sample.only(spread_positions(rows, int(wanted), seed)) if wanted < rows else sample
     in_matrix = as_matrix and width <= _MATRIX_ROUNDS
-    imputer, factors = _rounds(learned, probe, in_matrix, prior, min(_CONTRACTION * worst, 1), seed)
+    imputer, factors = _rounds(learned, probe, in_matrix, prior, seed)
     if as_matrix and not in_matrix:
         imputer = replace(imputer, unseen=probe.imputer(factors, as_matrix).unseen)
     if learned is not sample and is_wanted:
@@ -113,13 +122,13 @@ def learn_imputer(
 
 
 def _rounds(
-    sample: Cleaned, probe: "_Probe", as_matrix: bool, prior: Prior | None, rate: float, seed: int
+    sample: Cleaned, probe: "_Probe", as_matrix: bool, prior: Prior | None, seed: int
 ) -> tuple[Imputer, Factors]:
-    """`rate` is the share of a round's change that the next brings, unless more is seen."""
     z, gaps, cells, shares = sample.z, sample.gaps, stored(sample.z), _shares(sample)
     imputer = Imputer(_apart(len(shares)), _first_estimates(sample, shares, as_matrix, seed))
     previous, last_error = cells[gaps], imputer.total_error * z.shape[0]
-    last_change = np.inf
+    # A round can change no more, beside the one before, than the share of rows that have gaps.
+    rate = np.count_nonzero(count_by_row(z, gaps)) / z.shape[0]
     for rounds in range(_MOST_ROUNDS):
         covariance = pool(prior, imputer.covariance(z))
         spectrum, depth = correlation_spectrum(covariance, 1 - shares.mean(), seed, imputer.hint)
@@ -129,14 +138,11 @@ def _rounds(
         imputer.fill(sample)
         estimates, error = cells[gaps], imputer.total_error * z.shape[0]
         change = max(np.square(estimates - before).sum(), last_error - error)
-        if (
-            max(rate, min(change / last_change, 1)) * change <= _SETTLED * error
-            or rounds == _MOST_ROUNDS - 1
-        ):
+        if rate * change <= _SETTLED * error or rounds == _MOST_ROUNDS - 1:
             break
         # Nesterov's momentum, because plain rounds crawl in a column that is mostly gaps.
         cells[gaps] = estimates + (estimates - previous) * rounds / (rounds + 3)
-        previous, last_error, last_change = estimates, error, change
+        previous, last_error = estimates, error
     return imputer, factors
 
 
