@@ -26,6 +26,15 @@ def test_false_alarm_rate_on_average_for_wide_tables_and_full_rank(rows, columns
     assert 0.005 <= np.mean(rates) <= 0.016
 
 
+def test_false_alarm_rate_where_no_gap_parts_the_components_from_the_rest():
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(600, 600)))[0]
+    table = rng.normal(size=(3000, 600)) * np.arange(1, 601) ** -0.6 @ axes
+    assert Reducer().fit(table[:1000]).diagnose(table[1000:]).alarm.mean() < 0.02
+    slow = Source(600, kind="in time order")
+    assert Reducer().fit(slow(300)).diagnose(slow(2000)).alarm.mean() < 0.02
+
+
 def test_the_rate_is_the_configured_one():
     source = Source()
     reducer = Reducer(false_alarm_rate=0.05).fit(source(8000))

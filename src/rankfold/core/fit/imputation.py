@@ -47,7 +47,7 @@ _RIDGE = 1e-3
 """Only keeps that regression solvable."""
 _PROBE_ROWS = (1_000, 4_000)
 """The least and the most simulated rows. The most give each error variance to a few percent."""
-_SPARE_ACCURACY = 10
+_SPARE_ACCURACY = 30
 """Chance in the estimates adds to a covariance one part in this many of its own variance."""
 _LEAST_ROWS = 2_000
 """Rounds on fewer rows would hardly be quicker."""

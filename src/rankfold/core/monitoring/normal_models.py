@@ -44,8 +44,7 @@ class NormalModels:
     def of(cls, folds: Folds, spectrum: Spectrum, depth: int, seed: int) -> "NormalModels":
         """`spectrum` and `depth` are as `correlation_spectrum` gives them."""
         weights = correlation_weights(folds.total)
-        # The depth is one at least even where nothing stands clear, so a lone vector may be noise.
-        hint = spectrum.vectors[:, :depth] if depth > 1 else None
+        hint = spectrum.hint(depth)
 
         def factors(split: Split) -> Factors:
             if depth == len(weights):

@@ -184,12 +184,7 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
         count, hint = min(2 * count, most), None
 
     shown = min(above + _SHOWN_BEYOND, most)
-    # Slow noise passes the edge too, and as a hint it would carry the held-out rows into the folds.
-    effective = statistics.effective
-    inflation = float(effective.inflation(np.mean(effective.autocorrelation**2)))
-    is_clear = (spectrum.values[:above] > noise_edge(rows / inflation, active)).all()
-    hint = spectrum.vectors[:, :above] if is_clear else None
-    errors = cell_errors(statistics.folds, weights, shown, seed, hint)
+    errors = cell_errors(statistics.folds, weights, shown, seed, spectrum.hint(above))
     k = simplest(errors[:, : above + 1])
     slowness = _autocorrelation_of_noise(statistics, weights, spectrum.vectors[:, :k])
     if k and slowness > _WANDERING and not _steps_correlate(statistics, weights):

@@ -31,6 +31,8 @@ ROUGH_STEPS = 5
 """Enough for a component of twice the noise's variance to emerge from a random start."""
 _HINTED_STEPS = 2
 """Enough to follow such components from one weighting of the columns to another."""
+_GAP = 3.0
+"""With this ratio of eigenvalues, one step leaves a ninth of the variance that a hint had wrong."""
 _TINY = 64
 """Up to this size a full eigendecomposition is as quick as following a hint."""
 _MOST_STEPS = 12
@@ -64,6 +66,17 @@ class Spectrum:
 
     def first(self, count: int) -> "Spectrum":
         return Spectrum(self.values[:count], self.vectors[:, :count])
+
+    def hint(self, count: int) -> Array | None:
+        """The first vectors, if a wide gap parts them from the rest.
+
+        Without one, they are partly fitted to these very rows. A search of fewer rows that began
+        from them would keep that part, and so flatter the rows that it left out.
+        """
+        is_apart = (
+            0 < count < len(self.values) and self.values[count - 1] > _GAP * self.values[count]
+        )
+        return self.vectors[:, :count] if is_apart else None
 
     @property
     def rank(self) -> int:
@@ -121,8 +134,7 @@ def sketch(
     """As `decompose`, but only as exact as choosing k needs.
 
     Components that stand clear of the noise come out right, and the others as other mixtures of
-    that noise. `hint` holds the clear ones of similar rows. It must hold no others, or noise fitted
-    to held-out rows would survive in a fold's model.
+    that noise. `hint` is a guess at the clear ones; for a fold, see `Spectrum.hint`.
     """
     worth = max(SMALL, _FEW_VECTORS * count) if hint is None else max(_TINY, 2 * count)
     if min(len(weights), covariance.rows) <= worth:
