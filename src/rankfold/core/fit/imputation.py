@@ -105,7 +105,7 @@ def learn_imputer(
 
     shares = _shares(sample)
     worst = shares.max()
-    # An error in the probe reaches a covariance if both cells are gaps; one in the model, if either.
+    # The probe's errors reach a covariance where both cells are gaps; the model's, where either is.
     enough = int(_SPARE_ACCURACY * worst**2 * table_rows)
     probe = _Probe.of(sample, shares, enough, seed)
     wanted = max(

@@ -106,9 +106,9 @@ class FactorModel:
     def _from_factors(self, lacking: Array, explained: Array) -> Array:
         factors = self._padded.take(lacking, axis=0)
         if lacking.shape[1] > explained.shape[1]:  # the same solution from the smaller system
-            return np.matvec(factors, solve(factors.mT @ factors, explained))
+            return np.vecdot(factors, solve(factors.mT @ factors, explained)[:, None])
         coupling = self._coupling_of(lacking) if self._is_coupled else factors @ factors.mT
-        return solve(coupling, np.matvec(factors, explained))
+        return solve(coupling, np.vecdot(factors, explained[:, None]))
 
     def _coupling_of(self, lacking: Array) -> Array:
         coupling, width = self._coupling, len(self._coupling)

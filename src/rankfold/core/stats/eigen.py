@@ -219,7 +219,7 @@ def _some(matrix: Array, count: int) -> Spectrum:
 def _orthonormal(vectors: Array) -> Array:
     """Through the small Gram matrix, which is several times quicker than QR.
 
-    What one round leaves askew, a second mends (Fukaya and others, 2014).
+    What one round leaves askew, a second mends.
     """
     with suppress(np.linalg.LinAlgError):
         for _ in range(2):
@@ -251,6 +251,6 @@ def _gram(covariance: RowCovariance, weights: Array, count: int) -> Spectrum:
     sound = np.count_nonzero(by_row.values > _WELL_CONDITIONED * by_row.values[0])
     head, tail = vectors[:, :sound], vectors[:, sound:]
     head /= np.sqrt(column_squares(head))
-    for _ in range(2 if tail.size else 0):  # twice is enough (Parlett)
+    for _ in range(2 if tail.size else 0):  # the second mends the rounding of the first
         tail[:] = _orthonormal(tail - head @ (head.T @ tail))
     return Spectrum(by_row.values, vectors)
