@@ -1,6 +1,7 @@
 """When each row was measured, from the columns that say so."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from datetime import date, timedelta, timezone
@@ -160,7 +161,8 @@ def _written(texts: Any, day_first: bool | None) -> tuple[Any, bool]:
         return pd.DatetimeIndex([pd.NaT] * len(texts)), bool(day_first)
     fields = _fields(texts.fillna(""), _MOMENT)
     positions, distinct = pd.factorize(fields.date.fillna("") + fields.year.fillna(""))
-    days, day_first = _days(list(distinct), day_first)
+    # Older Arrow leaves accents apart from their letters.
+    days, day_first = _days([unicodedata.normalize("NFC", each) for each in distinct], day_first)
     # A spreadsheet leaves out the time at midnight.
     clock = _since_midnight(fields.fillna({"hour": "0", "minute": "0"}))
     times = days.take(positions) + clock.where(clock <= _DAY)
