@@ -204,12 +204,11 @@ def exact_quartiles(values: Matrix, engine: Engine) -> Array:
 
 
 def _select(column: Array) -> list[float]:
-    gaps = np.isnan(column)
-    count = len(column) - np.count_nonzero(gaps)
+    count = len(column) - np.count_nonzero(np.isnan(column))
     if not count:
         return [np.nan] * 3
     if count < len(column):
-        column[gaps] = np.inf
+        np.fmin(column, np.inf, out=column)
     ranks = QUARTILES * (count - 1)
     first, middle, third = ranks.astype(int)
     # One rank per call, because only then does NumPy use its vector kernel.
