@@ -112,7 +112,7 @@ class Converter:
 
     def _as_floats(self, table: pa.Table, numbers: Sequence[str]) -> Array | None:
         """In one call, if all are floats. A call for each column makes the threads queue."""
-        places = {name: at for at, name in enumerate(table.column_names)}
+        places = {name: at for at, name in enumerate(table.schema.names)}
         chosen = [places.get(self.spelling.get(name), -1) for name in numbers]
         if not chosen or -1 in chosen or len(batches := table.select(chosen).to_batches()) != 1:
             return None
@@ -121,7 +121,7 @@ class Converter:
         return np.asarray(batches[0].to_tensor(null_to_nan=True, row_major=False), np.float64)
 
     def _cells(self, table: pa.Table, names: Iterable[str]) -> dict[str, pa.ChunkedArray]:
-        absent, stored = pa.chunked_array([pa.nulls(table.num_rows)]), set(table.column_names)
+        absent, stored = pa.chunked_array([pa.nulls(table.num_rows)]), set(table.schema.names)
         own = {name: self.spelling.get(name) for name in names}
         return {name: table[each] if each in stored else absent for name, each in own.items()}
 
