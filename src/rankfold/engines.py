@@ -13,7 +13,7 @@ from joblib import cpu_count
 
 from rankfold.core.model.cells import Matrix, stored_cells
 from rankfold.core.stats.chunks import Chunk, Engine, Merge
-from rankfold.core.stats.cores import cores_of_blas
+from rankfold.core.stats.cores import LEAST_CELLS, cores_from_blas
 from rankfold.errors import ConfigError, RankfoldError
 
 __all__ = [
@@ -83,7 +83,7 @@ class Threads:
         if len(items) == 1:
             return function(items[0])
         # One BLAS thread each: the workers already fill the cores.
-        with cores_of_blas():
+        with cores_from_blas():
             results = in_order(function, items, self.workers, 2 * self.workers)
             merged: Merged = reduce(merge, self._reported(results, label, len(items)))
         return merged
@@ -185,8 +185,9 @@ class ArrayTable:
     ) -> Merged:
         # The cuts depend on the table alone, so that the number of workers never changes a sum.
         rows, columns = self.shape
-        count = 1 + stored_cells(self.resident) // _CHUNK_CELLS
-        if count > 1:
+        cells = stored_cells(self.resident)
+        count = 1 + cells // _CHUNK_CELLS
+        if cells >= LEAST_CELLS:
             count = min(count, max(2, rows // (_ROWS_PER_COLUMN * columns)))
             count = min(rows, count + count % 2)
         cuts = [rows * index // count for index in range(count + 1)]

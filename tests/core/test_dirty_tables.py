@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_allclose
 
 from rankfold import Reducer
-from rankfold.core.model.factor_model import FactorModel
+from rankfold.core.stats.factor_analysis import Factors
 from rankfold.core.stats.rough_fill import for_fitting
 from rankfold.errors import DataError
 from simulated import Source, angle, hide
@@ -145,7 +145,7 @@ def test_gaps_are_estimated_from_the_rest_of_the_row(rows, columns):
 def test_estimates_equal_the_conditional_mean(columns, depth, share, count, order):
     rng = np.random.default_rng(0)
     loadings, noise = rng.normal(size=(columns, depth)), rng.uniform(0.05, 2, columns)
-    model = FactorModel.from_loadings(rng.normal(size=columns), loadings, noise)
+    model = Factors(rng.normal(size=columns), loadings, noise).factor_model()
     covariance = loadings @ loadings.T + np.diag(noise**2)
     rows = hide(rng.normal(size=(count, columns)), share, rng)
     rows[::3] = rng.normal(size=rows[::3].shape) + 0 * rows[0]  # the same gaps
@@ -158,6 +158,16 @@ def test_estimates_equal_the_conditional_mean(columns, depth, share, count, orde
         seen = ~np.isnan(row)
         expected = covariance[:, seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], row[seen])
         assert_allclose(found, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("lab_share", [0.1, 0.98])
+def test_first_rounds_on_fewer_rows_change_no_estimate(monkeypatch, lab_share):
+    source = Source(12)
+    table, batch = source(15_000, gaps=0.1), source(500, gaps=0.3)
+    table[source.rng.random(len(table)) < lab_share, 0] = np.nan
+    quick = Reducer().fit(table)
+    monkeypatch.setattr("rankfold.core.fit.imputation._FIRST_ROUNDS_SHARE", 1)
+    assert_allclose(quick.transform(batch), Reducer().fit(table).transform(batch), atol=0.01)
 
 
 def test_columns_that_go_missing_together_keep_their_variance_and_relation():

@@ -1,11 +1,14 @@
 """Memory, chunks, sparse storage, every solver and a cluster all give one model."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.decomposition import PCA
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from rankfold import Reducer
@@ -13,15 +16,18 @@ from rankfold.core import storage
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.model.inputs import InputSchema
 from rankfold.core.model.io import MODEL
+from rankfold.core.stats.covariance import RowCovariance
+from rankfold.core.stats.eigen import sketch
 from rankfold.core.stats.quantiles import (
     QUARTILES,
-    Ranks,
     SortedColumns,
     exact_quartiles,
-    streamed_quartiles,
 )
+from rankfold.core.stats.ranks import Grid, Ranks, streamed_quartiles
+from rankfold.core.stats.sampling import extent_of
 from rankfold.core.training import fit
 from rankfold.engines import ArrayTable, Cluster, Threads
+from rankfold.errors import DataError
 from rankfold.registry import formats
 from simulated import Source, angle, in_chunks
 
@@ -104,6 +110,21 @@ def test_streamed_quartiles_recover_from_useless_edges():
     assert_within_rank_error(table, streamed_quartiles(in_chunks(table, 9_000), ranks))
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_smooth_columns_are_counted_as_sorting_counts_them(order):
+    rng = np.random.default_rng(0)
+    smooth = rng.normal(size=(30_000, 4)) * [1, 1e-200, 1e200, 1] + [0, 0, 0, 1e6]
+    smooth[rng.random(smooth.shape) < 0.1] = np.nan
+    smooth[7, 0] = np.finfo(float).max / 2
+    table = np.array(np.hstack([smooth, awkward_columns(30_000)[:, [1, 3, 4]]]), order=order)
+    grid = Grid.of(SortedColumns.of(table[::3]), extent_of(table))
+    assert grid.is_even.tolist() == [True] * 4 + [False] * 3
+    found, expected = grid.count(table), Ranks.count(grid.edges, table)
+    assert found.observed.tolist() == expected.observed.tolist()
+    # The first and the last of the even edges can be cells themselves, and round either way.
+    assert np.abs(found.below - expected.below).max() <= 1
+
+
 def with_passes(values, rows):
     passes = []
     engine = Threads(progress=lambda label, done, total: done or passes.append(label))
@@ -163,6 +184,16 @@ def test_randomized_solver_matches_the_exact_one(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array, np.float32])
+def test_a_sketch_among_the_rows_of_a_wide_table_finds_its_clear_components(kind):
+    table, weights = Source(900, rank=6)(300) + 1, np.linspace(0.5, 2, 900)
+    found = sketch(RowCovariance(kind(table), np.zeros(900)), weights, 24, seed=0)
+    expected = PCA(6, svd_solver="full").fit(table * weights)
+    assert_allclose(found.values[:6], expected.explained_variance_, rtol=1e-5)
+    assert angle(found.vectors[:, :6].T, expected.components_) < 1e-2
+    assert_allclose(found.vectors.T @ found.vectors, np.eye(24), atol=1e-4)
+
+
 def test_a_wide_table_larger_than_its_budget():
     table = Source(2100, 4)(1500, gaps=0.0005)
     expected, found = train(ArrayTable(table)), train(in_chunks(table, 200, memory=2**20))
@@ -171,7 +202,7 @@ def test_a_wide_table_larger_than_its_budget():
 
 
 def test_the_number_of_cores_changes_nothing_and_is_given_back(monkeypatch):
-    monkeypatch.setattr("rankfold.core.stats.cores._LEAST_CELLS", 0)
+    monkeypatch.setattr("rankfold.core.stats.cores.LEAST_CELLS", 0)
     table, fitted = Source(400)(200, gaps=0.1), []
     for cores in (1, 2):
         with threadpool_limits(cores, "blas"):
@@ -181,6 +212,24 @@ def test_the_number_of_cores_changes_nothing_and_is_given_back(monkeypatch):
             } == {cores}
     assert_allclose(*(each.transform(table) for each in fitted), atol=1e-3)
     assert_allclose(*(each.limits_.distance for each in fitted), rtol=1e-4)
+
+
+def test_the_cores_are_given_back_after_an_error():
+    with threadpool_limits(2, "blas"):
+        with pytest.raises(DataError, match="varies"):
+            Reducer().fit(np.ones((50, 4)))
+        assert {
+            each["num_threads"] for each in threadpool_info() if "blas" in each["user_api"]
+        } == {2}
+
+
+def test_fits_on_several_threads_at_once_agree(monkeypatch):
+    monkeypatch.setattr("rankfold.core.stats.cores.LEAST_CELLS", 0)
+    table = Source(60)(500, gaps=0.1)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(lambda _: Reducer().fit_transform(table), range(6))
+    for features in others:
+        assert_allclose(features, first, atol=1e-6)
 
 
 def test_a_fit_survives_being_stored_as_plain_arrays(tmp_path):

@@ -18,6 +18,7 @@ from rankfold.core.monitoring.history import History, RowPlan, review
 from rankfold.core.selection.rules import Chosen, Selection, choose_k
 from rankfold.core.selection.supervised import continued, project_supervised
 from rankfold.core.stats.chunks import Table
+from rankfold.core.stats.cores import cores_from_blas
 from rankfold.core.stats.eigen import Solver, solver_for
 from rankfold.core.stats.factor_analysis import MOST_FACTORS
 from rankfold.errors import ConfigError
@@ -66,6 +67,7 @@ class Fit:
         }
 
 
+@cores_from_blas()
 def summarize_history(
     table: Table,
     inputs: InputSchema,
@@ -89,6 +91,7 @@ def summarize_history(
     return review(table, summarize_rows, replace(plan, seek_upsets=False) if keep_upsets else plan)
 
 
+@cores_from_blas()
 def fit_model(
     statistics: Statistics,
     chosen: Chosen,
@@ -161,6 +164,7 @@ def fit(
     return fit_model(statistics, choose_k(statistics, options), options, history)
 
 
+@cores_from_blas()
 def update(
     fit: Fit,
     table: Table,

@@ -23,6 +23,8 @@ _WANDERING = 0.3
 """From this autocorrelation on, a row says enough about the next to flatter a short run."""
 _RUN_IN_MEMORIES = 10
 """A run lasts this many times as long as rows remember each other, so its ends hardly count."""
+_MEDIAN_COLUMNS = 1_000
+"""So many columns give the median of all, however wide the table is."""
 _GAP_KEY = 1e3 * np.pi
 """Stands for a gap when rows are compared: no z-score is likely to equal it."""
 _GLANCED_COLUMNS = 8
@@ -112,7 +114,8 @@ def _runs(series: Array, fold_rows: float) -> int:
     """
     if len(series) < _RUN_IN_MEMORIES:
         return _RUNS_PER_FOLD
-    one, two = step_sizes(series, 1), step_sizes(series, 2)
+    some = series[:, :: series.shape[1] // _MEDIAN_COLUMNS + 1]
+    one, two = step_sizes(some, 1), step_sizes(some, 2)
     memory = float(
         np.clip(np.median((two + ROUNDING) / (one + ROUNDING)) - 1, 0, MOST_AUTOCORRELATION)
     )

@@ -22,17 +22,19 @@ from rankfold.core.stats.covariance import (
     Prior,
     RowCovariance,
     column_squares,
+    moments_in_parts,
     pool,
 )
 from rankfold.core.stats.eigen import ROUGH_STEPS, SMALL, iterate
 from rankfold.core.stats.factor_analysis import (
     FIRST_COUNT,
+    ROWS_PER_COLUMN,
     Factors,
     correlation_spectrum,
     correlation_weights,
     factors_of,
 )
-from rankfold.core.stats.rough_fill import for_fitting
+from rankfold.core.stats.rough_fill import fill_on_all_cores, for_fitting
 from rankfold.core.stats.sampling import spread_positions
 
 _MOST_ROUNDS = 25
@@ -51,7 +53,12 @@ _SPARE_ACCURACY = 30
 """Chance in the estimates adds to a covariance one part in this many of its own variance."""
 _LEAST_ROWS = 2_000
 """Rounds on fewer rows would hardly be quicker."""
-_MATRIX_ROUNDS = 1024
+_EXCESS_NOISE = 0.005
+"""Estimates err more by their model's columns over its rows. Times the share of gaps, that may add
+this much to a column's noise."""
+_FIRST_ROUNDS_SHARE = 0.2
+"""Of the rows. Rounds settle on these first, after which one round on all of them mostly does."""
+_MATRIX_ROUNDS = 600
 """Up to this width, a round is quickest with the covariance formed."""
 
 
@@ -74,19 +81,20 @@ class Imputer:
         return float(self.unseen.trace() if self.unseen.ndim == 2 else self.unseen.sum())
 
     def fill(self, rows: Cleaned) -> None:
-        self.factor_model.fill(rows.z, rows.gaps)
+        fill_on_all_cores(self.factor_model, rows.z, rows.gaps)
         rows.scaler.clip(rows.z, rows.gaps)
 
     def covariance(self, z: Matrix) -> Covariance:
         """Of rows that have been filled, to six digits."""
         if self.unseen.ndim == 1:
-            return RowCovariance(z, self.unseen)
-        return self.restored(Moments.of(z, single=z.shape[1] > SMALL))
+            return RowCovariance(z, self.unseen).rough()
+        return self.restored(moments_in_parts(z, single=z.shape[1] > SMALL))
 
     def restored(self, moments: Moments) -> Moments:
+        """Made in the moments' own matrix."""
         if not self.unseen.any():
             return moments
-        return Moments(moments.rows, moments.sums, moments.products + moments.rows * self.unseen)
+        return moments.absorb(Moments(0, 0 * moments.sums, moments.rows * self.unseen))
 
 
 def learn_imputer(
@@ -108,12 +116,16 @@ def learn_imputer(
     # The probe's errors reach a covariance where both cells are gaps; the model's, where either is.
     enough = int(_SPARE_ACCURACY * worst**2 * table_rows)
     probe = _Probe.of(sample, shares, enough, seed)
-    wanted = max(
-        2**2 * enough, _LEAST_ROWS, _ROWS_PER_PREDICTOR * width / max(1 - worst, 1 / rows) ** 2
-    )
-    learned = sample.only(spread_positions(rows, int(wanted), seed)) if wanted < rows else sample
+    per_column = np.clip(worst / _EXCESS_NOISE, ROWS_PER_COLUMN + 1, _ROWS_PER_PREDICTOR)
+    wanted = max(2**2 * enough, _LEAST_ROWS, per_column * width / max(1 - worst, 1 / rows) ** 2)
+    learned = _thinned(sample, wanted, seed)
     in_matrix = as_matrix and width <= _MATRIX_ROUNDS
-    imputer, factors = _rounds(learned, probe, in_matrix, prior, seed)
+    start, first = None, max(_FIRST_ROUNDS_SHARE * learned.z.shape[0], _LEAST_ROWS)
+    # In a column that is largely gaps, later rounds would hardly mend what fewer rows had taught.
+    is_worth = worst <= _HEAVY_SHARE and 2 * first < learned.z.shape[0]
+    if is_worth and len((some := _thinned(learned, first, seed)).gaps):
+        start, _ = _rounds(some, _Probe.of(some, shares, 0, seed), in_matrix, prior, seed)
+    imputer, factors = _rounds(learned, probe, in_matrix, prior, seed, start)
     if as_matrix and not in_matrix:
         imputer = replace(imputer, unseen=probe.imputer(factors, as_matrix).unseen)
     if learned is not sample and is_wanted:
@@ -121,11 +133,25 @@ def learn_imputer(
     return imputer
 
 
+def _thinned(sample: Cleaned, wanted: float, seed: int) -> Cleaned:
+    rows = sample.z.shape[0]
+    return sample.only(spread_positions(rows, int(wanted), seed)) if wanted < rows else sample
+
+
 def _rounds(
-    sample: Cleaned, probe: "_Probe", as_matrix: bool, prior: Prior | None, seed: int
+    sample: Cleaned,
+    probe: "_Probe",
+    as_matrix: bool,
+    prior: Prior | None,
+    seed: int,
+    imputer: Imputer | None = None,
 ) -> tuple[Imputer, Factors]:
+    """They start from `imputer`, if there is one."""
     z, gaps, cells, shares = sample.z, sample.gaps, stored(sample.z), _shares(sample)
-    imputer = Imputer(_apart(len(shares)), _first_estimates(sample, shares, as_matrix, seed))
+    if imputer:
+        imputer.fill(sample)
+    else:
+        imputer = Imputer(_apart(len(shares)), _first_estimates(sample, shares, as_matrix, seed))
     previous, last_error = cells[gaps], imputer.total_error * z.shape[0]
     # A round can change no more, beside the one before, than the share of rows that have gaps.
     rate = np.count_nonzero(count_by_row(z, gaps)) / z.shape[0]
@@ -240,10 +266,12 @@ class _Probe:
         rows = scores @ factors.loadings.T
         rows += self.noise * factors.noise
         rows += factors.mean
-        truth, errors = rows.take(self.gaps), np.zeros(rows.shape)
-        factor_model.fill(rows, self.gaps)
+        truth = rows.take(self.gaps)
+        fill_on_all_cores(factor_model, rows, self.gaps)
+        errors = np.zeros(rows.shape)
         errors.put(self.gaps, (rows.take(self.gaps) - truth) * np.sqrt(self.weight))
-        unseen = errors.T @ errors if as_matrix else column_squares(errors)
+        single = errors.shape[1] > SMALL
+        unseen = moments_in_parts(errors, single).products if as_matrix else column_squares(errors)
         # Both cells of a pair must be gaps. The model itself came from a sample, and errs as much.
         error = 2 * (len(self.gaps) / self.noise.size * self.weight) ** 2 * len(self.noise)
         return Imputer(factor_model, unseen, error)

@@ -1,13 +1,12 @@
 """Each fold's covariance, beside that of the rows outside it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from operator import add
 
 import numpy as np
 
-from rankfold.core.model.cells import BATCH_CELLS, Array, Matrix, stored_cells
+from rankfold.core.model.cells import Array, Matrix, stored_cells
 from rankfold.core.stats.cores import on_all_cores
 from rankfold.core.stats.covariance import (
     Covariance,
@@ -20,8 +19,8 @@ from rankfold.core.stats.covariance import (
 )
 from rankfold.core.stats.eigen import Spectrum, sketch
 
-_LARGEST_VARIANCE = 1e12
-"""Of z-scores whose sums of squares are far from overflowing float32."""
+_PASSES = 25
+"""A search of five splits goes over the covariance's cells about so many times."""
 
 
 def moments_by_fold(z: Matrix, folds: Array, single: bool = False) -> dict[int, Moments]:
@@ -29,7 +28,8 @@ def moments_by_fold(z: Matrix, folds: Array, single: bool = False) -> dict[int, 
     if len(present) == 1:
         return {int(present[0]): Moments.of(z, single)}
     spans = {int(fold): _span(np.flatnonzero(folds == fold)) for fold in present}
-    return {fold: Moments.of(z[rows], single) for fold, rows in spans.items()}
+    found = on_all_cores(lambda rows: Moments.of(z[rows], single), spans.values(), stored_cells(z))
+    return dict(zip(spans, found, strict=True))
 
 
 def _span(rows: Array) -> Array | slice:
@@ -57,16 +57,25 @@ class MatrixFolds:
 
     @cached_property
     def total(self) -> Moments:
-        return reduce(add, [*self.by_fold.values(), *filter(None, [self.prior])])
+        first, *others = [*self.by_fold.values(), *filter(None, [self.prior])]
+        return reduce(Moments.absorb, others, first * 1)  # into a copy
 
     @property
     def rough(self) -> Moments:
         return self.total
 
-    def splits(self) -> Iterator[Split]:
-        for fold, held_out in sorted(self.by_fold.items()):
-            if self.total.rows > held_out.rows:
-                yield Split(fold, self.total - held_out, held_out)
+    @property
+    def judged(self) -> list[int]:
+        """The folds that have rows outside them."""
+        return sorted(fold for fold, own in self.by_fold.items() if self.total.rows > own.rows)
+
+    @property
+    def cells(self) -> int:
+        """About how many a search of every split handles."""
+        return _PASSES * self.total.products.size
+
+    def split(self, fold: int) -> Split:
+        return Split(fold, self.total - self.by_fold[fold], self.by_fold[fold])
 
     def projected(self, axes: Array) -> "MatrixFolds":
         by_fold = {fold: projected_moments(each, axes) for fold, each in self.by_fold.items()}
@@ -84,34 +93,43 @@ class RowFolds:
 
     @cached_property
     def total(self) -> Covariance:
-        return pool(self.prior, RowCovariance(self.z, self.unseen))
+        return pool(self.prior, self._own)
 
     @cached_property
     def rough(self) -> Covariance:
         """The total to six digits, for work that only counts components or starts a search."""
-        return (
-            pool(self.prior, Stacked([*self._by_fold.values()])) if self._is_large else self.total
-        )
+        if self._own.suits_float32:
+            return pool(self.prior, Stacked([*self._by_fold.values()]))
+        return self.total
 
     @cached_property
-    def _is_large(self) -> bool:
-        """Then products are bound by memory, and float32 halves their time."""
-        return stored_cells(self.z) > BATCH_CELLS and self.total.variances.max() < _LARGEST_VARIANCE
+    def _own(self) -> RowCovariance:
+        return RowCovariance(self.z, self.unseen)
 
     @cached_property
     def _by_fold(self) -> dict[int, RowCovariance]:
-        z = self.z.astype(np.float32) if self._is_large else self.z
-        return {
-            fold: RowCovariance(z[np.flatnonzero(self.folds == fold)], self.unseen)
-            for fold in np.unique(self.folds).tolist()
-        }
+        kind = np.float32 if self._own.suits_float32 else np.float64
 
-    def splits(self) -> Iterator[Split]:
-        for fold, held_out in self._by_fold.items():
-            if others := [part for other, part in self._by_fold.items() if other != fold]:
-                yield Split(fold, pool(self.prior, Stacked(others)), held_out)
-            elif self.prior:
-                yield Split(fold, self.prior, held_out)
+        def rows_of(fold: int) -> RowCovariance:
+            rows = self.z[np.flatnonzero(self.folds == fold)]
+            return RowCovariance(rows.astype(kind, copy=False), self.unseen)
+
+        present = np.unique(self.folds).tolist()
+        return dict(zip(present, on_all_cores(rows_of, present, stored_cells(self.z)), strict=True))
+
+    @property
+    def judged(self) -> list[int]:
+        return list(self._by_fold) if self.prior or len(self._by_fold) > 1 else []
+
+    @property
+    def cells(self) -> int:
+        return _PASSES * stored_cells(self.z)
+
+    def split(self, fold: int) -> Split:
+        others = [part for other, part in self._by_fold.items() if other != fold]
+        training = pool(self.prior, Stacked(others)) if others else self.prior
+        assert training
+        return Split(fold, training, self._by_fold[fold])
 
     def projected(self, axes: Array) -> MatrixFolds:
         prior = projected_moments(self.prior, axes) if self.prior else None
@@ -123,5 +141,5 @@ Folds = MatrixFolds | RowFolds
 
 def each_split[Merged](function: Callable[[Split], Merged], folds: Folds) -> dict[int, Merged]:
     """By fold."""
-    cells = stored_cells(folds.z) if isinstance(folds, RowFolds) else 0
-    return dict(on_all_cores(lambda split: (split.fold, function(split)), folds.splits(), cells))
+    found = on_all_cores(lambda fold: function(folds.split(fold)), folds.judged, folds.cells)
+    return dict(zip(folds.judged, found, strict=True))

@@ -43,10 +43,9 @@ from rankfold.core.stats.quantile_sketch import QuantileSketch
 from rankfold.core.stats.quantiles import (
     QUARTILES,
     SortedColumns,
-    edges_near_quartiles,
     exact_quartiles,
-    streamed_quartiles,
 )
+from rankfold.core.stats.ranks import Grid, streamed_quartiles
 from rankfold.core.stats.sampling import Sample, draw
 from rankfold.errors import DataError
 
@@ -164,9 +163,9 @@ def summarize(
     embedding = prior.embedding if prior else find_embeddings(sample.values, scaler, inputs)
     embedding = np.full(len(flat), NO_EMBEDDING) if embedding is None else embedding
     quartiles = ordered.quantiles(QUARTILES)
-    edges = None
+    grid = None
     if robust and sample.extent is not None and not sample.is_whole:
-        edges = edges_near_quartiles(ordered, sample.extent)
+        grid = Grid.of(ordered, sample.extent)
     if robust:
         scaler = with_bounds(scaler, ordered, prior.scaler if prior else None)
     del ordered  # as large as the sample
@@ -193,7 +192,7 @@ def summarize(
     if sample.is_whole:
         tally = tally_block(plan if as_matrix else None, labels, 0, cleaned)
     else:
-        summarise = partial(tally_chunk, cleaner, plan if as_matrix else None, labels, edges)
+        summarise = partial(tally_chunk, cleaner, plan if as_matrix else None, labels, grid)
         tally = table.map_merge(summarise, Tally.absorb, "Summing")
 
     folds: Folds

@@ -24,7 +24,7 @@ from rankfold.core.stats.covariance import (
     row_product,
 )
 from rankfold.core.stats.eigen import SMALL
-from rankfold.core.stats.quantiles import Ranks
+from rankfold.core.stats.ranks import Grid, Ranks
 
 LISTED_ROWS = 1_000
 """Enough gross rows to find their cause by; the rest are only counted."""
@@ -95,14 +95,14 @@ def tally_chunk(
     cleaner: Cleaner,
     plan: FoldPlan | None,
     labels: Labels | None,
-    edges: Array | None,
+    grid: Grid | None,
     chunk: Chunk,
 ) -> Tally:
-    """Moments by fold, or without a plan only each column's sums; and ranks, given edges."""
+    """Moments by fold, or without a plan only each column's sums; and ranks, given a grid."""
     tallies = (tally_block(plan, labels, *block) for block in cleaner.blocks(chunk))
     tally = reduce(Tally.absorb, tallies)
-    if edges is not None:
-        tally.ranks = Ranks.count(edges, chunk.values)
+    if grid:
+        tally.ranks = grid.count(chunk.values)
     return tally
 
 

@@ -25,13 +25,6 @@ class FactorModel:
     noise: Array
     factors: Array
 
-    @classmethod
-    def from_loadings(cls, mean: Array, loadings: Array, noise: Array) -> "FactorModel":
-        """The one whose covariance is loadings @ loadings.T + diag(noise**2)."""
-        signal = loadings / noise[:, None]
-        root = np.linalg.cholesky(np.eye(signal.shape[1]) + signal.T @ signal)
-        return cls(mean, noise, signal @ np.linalg.inv(root).T)
-
     @cached_property
     def cell_noise(self) -> Array:
         """The standard deviation of a cell, given all the others in its row."""

@@ -30,7 +30,7 @@ def stacks(sizes: Array, keys: Array, least_cells: int) -> Iterator[Array]:
         alike = alike[sizes[alike] == sizes[alike[0]]]
         yield alike
         sizes[alike] = 0
-    order = np.argsort(sizes, kind="stable")
+    order = np.argsort(sizes.astype(np.min_scalar_type(sizes.max())), kind="stable")
     ordered, start = sizes[order], len(sizes) - int(np.count_nonzero(sizes))
     while start < len(order):
         size = int(ordered[start] * _PADDING) + 2

@@ -1,8 +1,7 @@
 """What normal rows look like, as means of bounded quantities that a batch can be held against."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from rankfold.core.model.projection import Projection
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.autocorrelation import CLIP
 from rankfold.core.stats.cores import on_all_cores
-from rankfold.core.stats.covariance import column_squares
+from rankfold.core.stats.covariance import column_sums
 from rankfold.core.stats.sampling import spread_positions
 
 SHIFT, SPREAD, RELATION, MISSING = range(4)
@@ -33,8 +32,8 @@ _LEAST_VARIANCE = 0.01
 """Of a z-score: the error in a column that hardly moves is not measured in a smaller unit."""
 _WATCHED_COMPONENTS = 50
 """Later ones lie too close together to keep a direction."""
-_STILL = 1e-12
-"""A variance that is only rounding."""
+_STILL = 1e-6
+"""A variance that is only the rounding of float32."""
 
 
 def rows_to_read(rows: int, columns: int, cells: int = CACHE_CELLS) -> Array:
@@ -74,7 +73,8 @@ class Readings:
         residuals = factor_model.cell_residuals(z)
         residuals.clip(-CLIP, CLIP, out=residuals).put(at, 0)
         error = np.square(residuals) @ np.square(factor_model.cell_noise / deviation)
-        return cls(z, residuals, gaps, error / np.maximum(z.shape[1] - count_by_row(z, at), 1))
+        error /= np.maximum(z.shape[1] - count_by_row(z, at), 1)
+        return cls(z, residuals.astype(np.float32), gaps, error)
 
     def component_changes(self, projection: Projection) -> Array:
         """(3, components): how far each has shifted, the tangent of the angle by which it has
@@ -84,38 +84,33 @@ class Readings:
         scores = (all_scores * projection.inverse_deviations)[:, watched]
         shifts = np.abs(scores.clip(-CLIP, CLIP).mean(axis=0))
         # Regressing the residuals on a component's scores gives the tangent.
-        residuals = self.z - projection.mean
-        residuals *= projection.weights
-        residuals -= all_scores @ projection.axes.T
-        slopes = np.linalg.norm(residuals.T @ scores, axis=0) / len(scores)
-        noise = np.einsum("ij,ij->i", residuals, residuals) @ np.square(scores) / len(scores)
+        products = scores.T @ self.z - np.outer(scores.sum(axis=0), projection.mean)
+        products = products * projection.weights - (scores.T @ all_scores) @ projection.axes.T
+        slopes = np.linalg.norm(products, axis=1) / len(scores)
+        noise = projection.q(self.z, all_scores) @ np.square(scores) / len(scores)
         units = projection.inverse_deviations[watched] / np.square(scores).mean(axis=0).clip(1)
         return np.stack([shifts, slopes * units, np.sqrt(noise) * units])
 
-    def sums_and_counts(self, runs: int) -> tuple[Array, Array]:
-        """Each (signals, runs, columns), over runs of consecutive rows."""
-        sizes = np.diff(np.arange(runs + 1) * len(self.error) // runs)
-        by_run = np.repeat(np.eye(runs), sizes, axis=1)
-        sums = np.zeros((MISSING + 1, runs, self.z.shape[1]))
-        for signal, quantity in enumerate(self._quantities):
-            sums[signal] = by_run @ quantity
-        if self.gaps.any():
-            sums[MISSING] = by_run @ self.gaps
-        counts = np.stack([sizes[:, None] - sums[MISSING]] * len(sums))
-        counts[MISSING] = sizes[:, None]
-        return sums, counts
+    def signals(self, runs: int) -> Iterator[tuple[Array, Array, Array]]:
+        """For each: its cells, zero in a gap; and their sums and counts in runs of rows."""
+        sizes = np.diff(np.arange(runs + 1) * len(self.error) // runs)[:, None]
+        by_run = np.repeat(np.eye(runs, dtype=np.float32), sizes[:, 0], axis=1)
+        gaps, seen = self.gaps.astype(np.float32), self.z.astype(np.float32)
+        missing = by_run @ gaps
+        seen *= ~self.gaps
+        observed = sizes.astype(np.float32) - missing
+        for cells in (seen, np.abs(seen), np.abs(self.residuals)):
+            yield cells, by_run @ cells, observed
+        yield gaps, missing, observed + missing
 
-    def power_sums(self, gaps: Array) -> Array:
-        """(2, signals, columns): of squares and of cubes, given each column's count of gaps."""
-        cubes = [np.einsum("ij,ij,ij->j", each, each, each) for each in self._quantities]
-        size, residual = map(column_squares, self._quantities[SPREAD:])
-        return np.array([[size, size, residual, gaps], [*cubes, gaps]])
 
-    @cached_property
-    def _quantities(self) -> list[Array]:
-        """One for each signal before `MISSING`, each (rows, columns) and zero in a gap."""
-        seen = np.where(self.gaps, 0, self.z) if self.gaps.any() else self.z
-        return [seen, np.abs(seen), np.abs(self.residuals)]
+def _averages(cells: Array, sums: Array, counts: Array) -> list[Array]:
+    """Per column: the cells observed, three raw moments, and the sum of squares between runs."""
+    observed, squares = np.maximum(counts.sum(axis=0), 1), np.square(cells)
+    means = sums.sum(axis=0) / observed
+    second, third = column_sums(squares), np.einsum("ij,ij->j", squares, cells)
+    between = (np.square(sums - counts * means) / np.maximum(counts, 1)).sum(axis=0)
+    return [observed, means, second / observed, third / observed, between]
 
 
 @dataclass(frozen=True)
@@ -135,17 +130,14 @@ class ColumnBaseline:
     def of(cls, readings: Readings, table_rows: int, effective: EffectiveSize) -> "ColumnBaseline":
         """`readings` are in table order."""
         runs = min(_RUNS, len(readings.error))
-        sums, counts = readings.sums_and_counts(runs)
-        observed = np.maximum(counts.sum(axis=1), 1)
-        means = sums.sum(axis=1) / observed
-        second, third = readings.power_sums(sums[MISSING].sum(axis=0)) / observed
+        by_signal = [_averages(*signal) for signal in readings.signals(runs)]
+        observed, means, second, third, between = np.stack(by_signal, axis=1, dtype=np.float64)
         variances = np.maximum(second - means**2, 0)
         skew = np.abs(third - 3 * means * variances - means**3)
         # As if one extreme cell had been seen, for the sake of columns that showed none.
         jumps = (skew + _GREATEST**3 / observed) / (variances + _GREATEST**2 / observed)
 
         # Slow swings hardly show between neighbours, but they make long runs differ.
-        between = ((sums - counts * means[:, None]) ** 2 / np.maximum(counts, 1)).sum(axis=1)
         ratio = between / max(runs - 1, 1) / np.maximum(variances, _STILL)
         slow = np.where(ratio > _CHANCE_RATIO, ratio * table_rows / len(readings.error), 1)
         fast = effective.inflation(np.outer([1, 1, 1, 0], effective.autocorrelation))
@@ -206,7 +198,8 @@ class Baseline:
         folds = statistics.sample_folds[chosen]
         deviation = np.sqrt(np.maximum(statistics.covariance.variances, _LEAST_VARIANCE))
         shape = len(chosen), len(deviation)
-        held = Readings(np.zeros(shape), np.zeros(shape), np.ones(shape, bool), np.zeros(shape[0]))
+        residuals = np.zeros(shape, np.float32)
+        held = Readings(np.zeros(shape), residuals, np.ones(shape, bool), np.zeros(len(chosen)))
 
         def read(fold: int) -> None:
             at = np.flatnonzero(folds == fold)

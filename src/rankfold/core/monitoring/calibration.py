@@ -36,10 +36,11 @@ from rankfold.core.monitoring.strays import find_strays, only
 from rankfold.core.monitoring.time_order.batches import follow
 from rankfold.core.monitoring.time_order.learning import Stretches, keep_dynamics, learn_dynamics
 from rankfold.core.monitoring.time_order.timeline import Timeline
-from rankfold.core.stats.cores import on_all_cores
+from rankfold.core.stats.cores import STEPS_PER_CELL, on_all_cores
 from rankfold.core.stats.eigen import Spectrum
 from rankfold.core.stats.rough_fill import for_fitting
 from rankfold.core.stats.sampling import spread_positions
+from rankfold.core.stats.whitening import whitening_of
 
 _MOST_ROWS = 20_000
 """Two hundred of them lie past a 1% limit, which places it to within a tenth of that rate."""
@@ -147,8 +148,12 @@ def _normal_models(of: Statistics) -> NormalModels:
 
 
 def _fold_models(models: NormalModels, of: Statistics) -> dict[int, FactorModel]:
-    shares = 1 - of.observed
-    return {fold: for_fitting(each.factor_model(), shares) for fold, each in models.by_fold.items()}
+    def of_fold(fold: int) -> tuple[int, FactorModel]:
+        return fold, for_fitting(models.by_fold[fold].factor_model(), 1 - of.observed)
+
+    width, depth = models.whole.loadings.shape
+    steps = len(models.by_fold) * 3 * width * depth**2  # of two products and a factorisation
+    return dict(on_all_cores(of_fold, models.by_fold, steps / STEPS_PER_CELL))
 
 
 def _sound_rows(statistics: Statistics) -> Array:
@@ -166,7 +171,8 @@ def _held_out(
     chosen = sound[spread_positions(len(sound), min(len(sound), _MOST_ROWS))]
     folds = statistics.sample_folds[chosen]
     by_fold, pieces, step = _fold_models(models, statistics), [], scoring_rows(sample.values)
-    for split in statistics.folds.projected(projection.axes * projection.weights[:, None]).splits():
+    scores = statistics.folds.projected(projection.axes * projection.weights[:, None])
+    for split in map(scores.split, scores.judged):
         whitening, inside = _whitening(split, projection), chosen[folds == split.fold]
         pieces += [(split, whitening, inside[at : at + step]) for at in range(0, len(inside), step)]
 
@@ -194,8 +200,7 @@ def _whitening(split: Split, projection: Projection) -> tuple[Array, Array]:
         # With few rows the axes lean towards the held-out ones, which would then look extreme.
         return shift, inverse
     covariance = inverse @ split.training.times(inverse)
-    root = np.linalg.cholesky(covariance + _RIDGE * np.eye(len(covariance)))
-    return shift, inverse @ np.linalg.inv(root).T
+    return shift, inverse @ whitening_of(covariance + _RIDGE * np.eye(len(covariance)))
 
 
 def _statistics(

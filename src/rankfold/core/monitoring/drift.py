@@ -199,7 +199,7 @@ def _allowing_upsets(signal: Signal, baseline: Baseline) -> Signal:
 
 def _change(readings: Readings, usual: ColumnBaseline) -> tuple[Array, Array]:
     """(column signals, z-scores): the batch's means less training's, and the cells behind each."""
-    sums, observed = (each[:, 0] for each in readings.sums_and_counts(1))
+    sums, observed = np.hstack([totals for _, *totals in readings.signals(1)], dtype=np.float64)
     return np.where(observed > 0, sums / np.maximum(observed, 1) - usual.means, 0), observed
 
 

@@ -19,6 +19,7 @@ from rankfold.core.stats.factor_analysis import (
     full_factors,
     least_noise,
 )
+from rankfold.core.stats.whitening import whitening_of
 
 _PLENTY = 10
 """From this many rows a column on, shrinkage changes too little to be worth its time."""
@@ -66,7 +67,7 @@ class NormalModels:
         columns = len(weights)
         if not (1 < columns <= SMALL and _LEAST_ROWS <= total.rows < _PLENTY * columns):
             return self
-        targets, splits = self, list(folds.splits())
+        targets, splits = self, [folds.split(fold) for fold in folds.judged]
         if self.depth == columns:
             depth = clear_count(spectrum, weights, total.rows)
             targets = NormalModels.of(folds, spectrum, depth, seed)
@@ -112,10 +113,10 @@ def _likelihoods(split: Split, target: Factors, weights: Array) -> Array:
     """(2, shrinkages): of the held-out rows, and the effective number of directions estimated."""
     training, held_out = split.training, split.held_out
     prior = target.loadings @ target.loadings.T + np.diag(target.noise**2)
-    whitening = np.linalg.inv(np.linalg.cholesky(prior))
+    whitening = whitening_of(prior)
     sample = matrix_of(training) + np.diag(least_noise(training, weights) ** 2)
-    values, vectors = np.linalg.eigh(whitening @ sample @ whitening.T)
-    axes = whitening.T @ vectors
+    values, vectors = np.linalg.eigh(whitening.T @ sample @ whitening)
+    axes = whitening @ vectors
     found = np.einsum("ij,ij->j", axes, held_out.times(axes))
     found += ((held_out.mean - training.mean) @ axes) ** 2
     own = np.outer(1 - _SHRINKAGES, np.maximum(values, 0))

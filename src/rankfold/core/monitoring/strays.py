@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import bdtrc
 
 from rankfold.core.fit.outliers import clean
-from rankfold.core.fit.splits import RowFolds
+from rankfold.core.fit.splits import Folds, MatrixFolds, RowFolds, moments_by_fold
 from rankfold.core.fit.summarize import Statistics
 from rankfold.core.model.cells import CACHE_CELLS, Array, is_sparse, row_blocks
 from rankfold.core.model.monitor import Spikes
@@ -22,6 +22,7 @@ from rankfold.core.stats.factor_analysis import (
     factors_of,
 )
 from rankfold.core.stats.sampling import spread_positions
+from rankfold.core.stats.whitening import whitening_of
 
 _LEAST_ROWS, _MOST_ROWS = 100, 1_000
 """Fewer cannot show a gap. The most are enough to show one before 2% of the rows."""
@@ -92,7 +93,7 @@ def find_strays(statistics: Statistics, sound: Array, spike: float) -> StrayJudg
         mean = central.mean(axis=0)
         central -= mean
         covariance = central.T @ central / len(central) + LEAST_NOISE * np.eye(len(columns))
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
+        whitening = whitening_of(covariance)
         distances = _distances(z, mean, whitening)
         if np.count_nonzero(distances > _BAND * np.quantile(distances, _CENTRAL)) < _FEWEST:
             return None
@@ -110,7 +111,10 @@ def only(statistics: Statistics, kept: Array) -> Statistics:
     cleaned = clean(statistics.sample.values[kept], statistics.scaler)
     statistics.factor_model.fill(cleaned.z, cleaned.gaps)
     labels = statistics.sample_folds[kept][cleaned.kept]
-    folds = RowFolds(cleaned.z, labels, np.zeros(cleaned.z.shape[1]), None)
+    rows, width = cleaned.z.shape
+    folds: Folds = RowFolds(cleaned.z, labels, np.zeros(width))
+    if isinstance(statistics.folds, MatrixFolds) and width <= rows:
+        folds = MatrixFolds(moments_by_fold(cleaned.z, labels))
     total, observed = folds.total, float(statistics.observed.mean())
     correlations, depth = correlation_spectrum(folds.rough, observed, statistics.seed, None)
     factors = factors_of(total, correlation_weights(total), correlations, depth)

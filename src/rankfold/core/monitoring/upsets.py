@@ -17,6 +17,7 @@ from rankfold.core.monitoring.time_order.wander import Wander
 from rankfold.core.stats.autocorrelation import CLIP
 from rankfold.core.stats.cores import on_all_cores
 from rankfold.core.stats.factor_analysis import LEAST_NOISE
+from rankfold.core.stats.whitening import inverse_of
 
 LEAST_ROWS = 100
 """A shorter history cannot show what is usual."""
@@ -136,10 +137,10 @@ def _judged(z: Array, suspect: Array) -> tuple[Array, Array]:
         # A column that is still in these rows is judged in its own unit.
         variances = covariance.diagonal()
         covariance += np.diag(np.where(variances > LEAST_NOISE, LEAST_NOISE * variances, 1))
-        precision = np.linalg.inv(covariance)
+        precision = inverse_of(covariance)
         wander = Wander.of(rows, rows @ precision / precision.diagonal())
         covariance += wander.loadings @ wander.loadings.T + np.diag(wander.noise**2)
-        precision = np.linalg.inv(covariance)
+        precision = inverse_of(covariance)
         own = z[part == judged] - mean
         pulls = own @ precision
         fresh = len(rows) / max(len(rows) - z.shape[1] - 2, 1)

@@ -16,6 +16,7 @@ from rankfold.core.model.scaler import Scaler
 from rankfold.core.selection.cross_validation import Curve, Predicted, row_errors
 from rankfold.core.selection.shared_rank import SharedRank, find_shared_rank
 from rankfold.core.selection.supervised import TargetScores, choose_supervised
+from rankfold.core.stats.cores import cores_from_blas
 from rankfold.core.stats.eigen import Spectrum, sketch, solver_for
 from rankfold.core.stats.factor_analysis import FIRST_COUNT, MOST_FACTORS, correlation_weights
 from rankfold.errors import ConfigError
@@ -101,6 +102,7 @@ class Chosen:
     supervision: Supervision | None = None
 
 
+@cores_from_blas()
 def choose_k(statistics: Statistics, options: FitOptions) -> Chosen:
     if not statistics.labelled:
         return _unsupervised(statistics, options)
@@ -199,9 +201,7 @@ def _cross_validated(evidence: Evidence) -> Choice | None:
 
 
 def _stops_at_shared_rank(statistics: Statistics, shared: SharedRank) -> bool:
-    if not (shared.k and shared.is_complete and shared.leaves_noise) or len(
-        statistics.scaler.levels
-    ):
+    if not (shared.k and shared.leaves_noise) or len(statistics.scaler.levels):
         return False
     # In a huge table no affordable k would keep the columns that stand alone.
     return _is_huge(statistics) or (shared.share >= _MOSTLY and not shared.uncorrelated.any())
@@ -217,8 +217,10 @@ def _for_uncorrelated_columns(evidence: Evidence, computed: int) -> tuple[int, s
     columns = np.unique(scaler.source[evidence.shared.uncorrelated])
     if not len(columns):
         return 0, ""
-    parts = spectrum.values[:computed, None] * np.square(spectrum.vectors[:, :computed].T)
-    kept = np.cumsum(scaler.by_column(parts)[:, columns], axis=0)
+    own = np.flatnonzero(np.isin(scaler.source, columns))
+    own = own[np.argsort(scaler.source[own], kind="stable")]
+    parts = np.square(spectrum.vectors[own, :computed]) * spectrum.values[:computed]
+    kept = np.add.reduceat(parts, scaler.source[own].searchsorted(columns)).T.cumsum(axis=0)
     enough = kept >= _KEPT * scaler.by_column(evidence.statistics.variances)[columns]
     needed = np.where(enough[-1], enough.argmax(axis=0) + 1, computed)
     return int(needed.max()), scaler.columns[columns[needed.argmax()]]

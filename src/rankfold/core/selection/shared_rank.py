@@ -27,6 +27,7 @@ from rankfold.core.stats.factor_analysis import (
     factors_of,
     noise_edge,
 )
+from rankfold.core.stats.whitening import inverse_of
 
 _INVERTED_COLUMNS, _ROWS_PER_COLUMN = 1024, 3
 """Within these, each column is regressed on all others. Beyond, that is slow or overfits."""
@@ -66,7 +67,7 @@ class SharedRank:
     share: float
     """Of the columns' variance, on average, that the k components hold."""
     leaves_noise: bool
-    """What k components leave of the columns is as uncorrelated as chance would make it."""
+    """They are all, and what they leave is as uncorrelated as chance would make it."""
     uncorrelated: Array
     """Which z-scores the other columns cannot predict. An embedding's entries do not count."""
 
@@ -102,7 +103,7 @@ def _noise_weights(statistics: Statistics, weights: Array) -> list[Array]:
 
     def precision_of(moments: Moments, columns: Array) -> Array:
         whitened = moments.matrix(1 / rough)[np.ix_(columns, columns)]
-        return np.linalg.inv(whitened + _RIDGE * np.eye(len(columns)))
+        return inverse_of(whitened + _RIDGE * np.eye(len(columns)))
 
     def by_noise(columns: Array, precision: Array) -> Array:
         noise = rough[columns] ** 2 * rows / (rows - len(columns)) / precision.diagonal()
@@ -195,12 +196,14 @@ def _search(statistics: Statistics, weights: Array, most: int) -> SharedRank:
     shared = spectrum.first(k)
     variances = np.maximum(total.variances * weights**2, np.finfo(float).tiny)
     common = np.square(shared.vectors) @ (shared.values - 1) / variances - (k - 1) / rows
+    is_complete = k <= NEAR_THE_END * most or most == possible
     return SharedRank(
         k=k,
-        is_complete=k <= NEAR_THE_END * most or most == possible,
+        is_complete=is_complete,
         curve=Curve.of("cells", errors),
         share=float(common[weights > 0].sum() / max(active, 1)),
-        leaves_noise=_leaves_noise(total, weights, shared.vectors, independent_rows, seed),
+        leaves_noise=is_complete
+        and _leaves_noise(total, weights, shared.vectors, independent_rows, seed),
         uncorrelated=(weights > 0)
         & (common < _UNCORRELATED)
         & (statistics.embedding == NO_EMBEDDING),

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from rankfold.core.fit.options import FitOptions
-from rankfold.core.fit.splits import Folds
+from rankfold.core.fit.splits import Folds, Split, each_split
 from rankfold.core.fit.summarize import Statistics
 from rankfold.core.fit.target import Labelled, Supervision
 from rankfold.core.model.cells import Array
@@ -56,7 +56,7 @@ def choose_supervised(statistics: Statistics, principal: Spectrum, asked: int | 
     labelled = statistics.labelled
     assert labelled
     extension, folds = labelled.extension, labelled.folds
-    if not any(folds.splits()):
+    if not folds.judged:
         raise DataError(
             f"Too few rows, or groups, have a value of {extension.name!r} to learn from."
         )
@@ -104,7 +104,7 @@ def continued(supervision: Supervision, statistics: Statistics) -> Supervision:
     """After an update, whose further labels may bear more components than the first did."""
     assert statistics.labelled
     labelled, depth = statistics.labelled, supervision.depth
-    if any(labelled.folds.splits()):
+    if labelled.folds.judged:
         errors = _pls_trial(statistics, labelled, supervision.transformed).errors
         depth = max(depth, simplest(errors))
     return replace(
@@ -227,8 +227,8 @@ def _trial(
 ) -> _Trial:
     """`axes_of` gives up to `count` axes from a fold's training rows."""
     with_target = np.append(weights[:-outputs], np.ones(outputs))
-    errors, ridge = [], []
-    for split in folds.splits():
+
+    def errors_of(split: Split) -> tuple[Array, list[float]]:
         own = axes_of(split.training) * (weights > 0)[:, None]
         k = own.shape[1]
         basis = np.hstack(
@@ -238,8 +238,10 @@ def _trial(
         held_out = basis.T @ held_out_moments(split, with_target, basis)[0]
         floor = ROUNDING * fitted.trace()
         curve = [_error(fitted, held_out, used, outputs, floor) for used in range(k + 1)]
-        errors.append(np.pad(curve, (0, count - k), mode="edge"))
-        ridge.append([_error(fitted, held_out, k, outputs, penalty) for penalty in _PENALTIES])
+        ridge = [_error(fitted, held_out, k, outputs, penalty) for penalty in _PENALTIES]
+        return np.pad(curve, (0, count - k), mode="edge"), ridge
+
+    errors, ridge = zip(*each_split(errors_of, folds).values(), strict=True)
     return _Trial(np.array(errors), np.array(ridge))
 
 

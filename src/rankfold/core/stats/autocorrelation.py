@@ -23,10 +23,10 @@ def rows_compared(scaler: Scaler) -> int:
 
 
 def series_of(values: Matrix, scaler: Scaler) -> Array:
-    """The first rows as clipped z-scores about their own mean. Gaps stay NaN."""
-    series: Array = scaler.z_scores(dense(values[: rows_compared(scaler)]))
-    series.clip(-CLIP, CLIP, out=series)
-    series -= _mean_power(series, 1)
+    """The first rows as clipped z-scores about their own mean, in float32. Gaps stay NaN."""
+    z = scaler.z_scores(dense(values[: rows_compared(scaler)]))
+    series: Array = z.clip(-CLIP, CLIP, out=z).astype(np.float32)
+    series -= _mean_power(series, 1).astype(np.float32)
     return series
 
 

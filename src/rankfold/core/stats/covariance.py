@@ -8,12 +8,15 @@ from typing import Protocol
 
 import numpy as np
 
-from rankfold.core.model.cells import Array, Matrix, dense, is_sparse
+from rankfold.core.model.cells import BATCH_CELLS, Array, Matrix, dense, is_sparse, stored_cells
+from rankfold.core.stats.cores import STEPS_PER_CELL, in_parts, on_all_cores
 
 MATRIX_COLUMNS = 2048
 """Up to this width a d x d matrix is held for each fold, and stored for updates."""
 RESIDENT_MATRIX_COLUMNS = 4096
 """The width up to which it is formed for a dense table in memory: seven of them take a gigabyte."""
+_LARGEST_VARIANCE = 1e12
+"""Of z-scores whose sums of squares are far from overflowing float32."""
 
 
 class Covariance(Protocol):
@@ -90,8 +93,18 @@ class Moments:
     def variances(self) -> Array:
         return centred_variances(self.products.diagonal(), self.mean, self.rows)
 
+    def in_float32(self) -> "Moments":
+        """For `times` to six digits, in half the time."""
+        if self.products.diagonal().max() > _LARGEST_VARIANCE * self.rows:
+            return self
+        return Moments(self.rows, self.sums, self.products.astype(np.float32))
+
     def times(self, vectors: Array) -> Array:
-        return centred_product(self.products @ vectors, vectors, self.mean, self.rows)
+        matrix, right = self.products, vectors.astype(self.products.dtype, copy=False)
+        cells = matrix.size * vectors.shape[1] // STEPS_PER_CELL
+        parts = in_parts(lambda rows: matrix[rows] @ right, len(matrix), cells)
+        product = np.concatenate(parts, dtype=np.float64)
+        return centred_product(product, vectors, self.mean, self.rows)
 
     def matrix(self, weights: Array) -> Array:
         """The covariance matrix of the columns times `weights`."""
@@ -126,8 +139,19 @@ class RowCovariance:
     def variances(self) -> Array:
         return centred_variances(self.squares, self.mean, self.rows) + self.unseen
 
+    @cached_property
+    def suits_float32(self) -> bool:
+        """It is so large that products are bound by memory, and float32 halves their time."""
+        return stored_cells(self.z) > BATCH_CELLS and self.variances.max() < _LARGEST_VARIANCE
+
+    def rough(self) -> Covariance:
+        """The same to six digits."""
+        if not self.suits_float32:
+            return self
+        return Stacked([RowCovariance(self.z.astype(np.float32), self.unseen)])
+
     def moments(self) -> Moments:
-        moments = Moments.of(self.z)
+        moments = moments_in_parts(self.z)
         moments.products[np.diag_indices(len(self.unseen))] += self.rows * self.unseen
         return moments
 
@@ -155,18 +179,24 @@ class Stacked:
     @cached_property
     def variances(self) -> Array:
         squares = np.asarray(sum(part.squares for part in self.parts))
-        return centred_variances(squares, self.mean, self.rows) + self.parts[0].unseen
+        return centred_variances(squares, self.mean, self.rows) + self.unseen
 
     def times(self, vectors: Array) -> Array:
-        product = reduce(iadd, (row_product(part.z, vectors) for part in self.parts))
+        cells = sum(stored_cells(part.z) for part in self.parts)
+        parts = on_all_cores(lambda part: row_product(part.z, vectors), self.parts, cells)
+        product = reduce(iadd, parts)
         result: Array = centred_product(product, vectors, self.mean, self.rows)
-        result += self.parts[0].unseen[:, None] * vectors
+        result += self.unseen[:, None] * vectors
         return result
 
-    def joined(self) -> RowCovariance:
-        return RowCovariance(
-            stack_rows([part.z for part in self.parts]).astype(np.float64), self.parts[0].unseen
-        )
+    @property
+    def z(self) -> Matrix:
+        """All the rows, which does copy them."""
+        return stack_rows([part.z for part in self.parts])
+
+    @property
+    def unseen(self) -> Array:
+        return self.parts[0].unseen
 
 
 @dataclass(frozen=True)
@@ -233,6 +263,12 @@ def pool(prior: Prior | None, later: Covariance) -> Covariance:
     return Pooled(prior, later) if prior else later
 
 
+def moments_in_parts(z: Matrix, single: bool = False) -> Moments:
+    """`Moments.of`, on all cores."""
+    parts = in_parts(lambda rows: Moments.of(z[rows], single), z.shape[0], stored_cells(z))
+    return reduce(Moments.absorb, parts)
+
+
 def matrix_of(covariance: Covariance) -> Array:
     ones = np.ones(len(covariance.mean))
     if isinstance(covariance, Moments):
@@ -260,8 +296,11 @@ def centred_product(product: Array, vectors: Array, mean: Array, rows: float) ->
 
 def row_product(z: Matrix, vectors: Array) -> Array:
     """Z'Z V. For dense rows, BLAS is quicker with the thin factor first."""
-    scores = z @ vectors.astype(z.dtype, copy=False)
-    return np.asarray(z.T @ scores if is_sparse(z) else (scores.T @ z).T, dtype=np.float64)
+    vectors = vectors.astype(z.dtype, copy=False)
+    if is_sparse(z):
+        return np.asarray(z.T @ (z @ vectors), dtype=np.float64)
+    parts = in_parts(lambda rows: (z[rows] @ vectors).T @ z[rows], len(z), z.size)
+    return np.asarray(reduce(iadd, parts).T, dtype=np.float64)
 
 
 def stack_rows(blocks: Sequence[Matrix]) -> Matrix:

@@ -1,23 +1,25 @@
 """Leading eigenvalues and eigenvectors of a covariance, by the solver that suits its shape."""
 
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal, lapack
 
-from rankfold.core.model.cells import SAMPLE_CELLS, Array, dense, is_sparse, row_blocks
+from rankfold.core.model.cells import Array
 from rankfold.core.model.projection import ROUNDING
-from rankfold.core.stats.cores import cores_of_blas
+from rankfold.core.stats.cores import cores_to_blas
 from rankfold.core.stats.covariance import (
     MATRIX_COLUMNS,
     Covariance,
     Moments,
     RowCovariance,
     Stacked,
-    column_squares,
     degrees,
 )
+from rankfold.core.stats.gram import axes_of, gram_of
+from rankfold.core.stats.whitening import WELL_CONDITIONED, orthonormal, whitening_of
 
 Solver = Literal["covariance", "gram", "randomized"]
 
@@ -31,6 +33,8 @@ ROUGH_STEPS = 5
 """Enough for a component of twice the noise's variance to emerge from a random start."""
 _HINTED_STEPS = 2
 """Enough to follow such components from one weighting of the columns to another."""
+_STEP_IN_ROWS = 5
+"""For each vector, a step takes as long as the Gram matrix of this many rows."""
 _GAP = 3.0
 """With this ratio of eigenvalues, one step leaves a ninth of the variance that a hint had wrong."""
 _TINY = 64
@@ -41,12 +45,10 @@ _SETTLED = 1e-12
 """A vector's image is this much longer than its eigenvalue when it is right to six digits."""
 _FEW_VECTORS = 4
 """Past one in this many of all vectors, finding all is as quick."""
-_WELL_CONDITIONED = 1e-4
-"""A Gram matrix with this ratio of eigenvalues still gives right angles to twelve digits."""
 _LAPACK_BLOCK = 64
 """Workspace for each row: with less, LAPACK falls back to its unblocked, slower routines."""
-_ON_ONE_CORE = 1200
-"""Up to this size, the idle threads of SciPy's BLAS and NumPy's mostly hinder each other."""
+_ON_ONE_CORE = 1000
+"""Up to this size, LAPACK's threads save less than their spinning costs the work that follows."""
 _SAME_SIZE = 1e-6
 """Entries closer than this tie, so that rounding never decides a sign."""
 
@@ -101,18 +103,20 @@ def decompose(
     `wanted` is a guess at the first few, where only those need be exact.
     """
     if isinstance(covariance, Stacked) and covariance.rows <= GRAM_ROWS:
-        covariance = covariance.joined()
+        covariance = RowCovariance(covariance.z.astype(np.float64), covariance.unseen)
     if isinstance(covariance, RowCovariance) and len(weights) < min(
         covariance.rows, MATRIX_COLUMNS
     ):
         covariance = covariance.moments()
-    if isinstance(covariance, Moments):
-        if len(weights) <= max(SMALL, _FEW_VECTORS * count):
-            return _eigen(covariance.matrix(weights))
-        if wanted is None or len(weights) <= MATRIX_COLUMNS:
-            return _some(covariance.matrix(weights), count)
+    if isinstance(covariance, Moments) and (
+        wanted is None or len(weights) <= max(MATRIX_COLUMNS, _FEW_VECTORS * count)
+    ):
+        return _leading(covariance.matrix(weights), count)
     if isinstance(covariance, RowCovariance) and covariance.rows <= GRAM_ROWS:
-        return _gram(covariance, weights, count)
+        gram = gram_of(covariance.z, weights)
+        by_row = _leading(gram.products / degrees(gram.rows), count)
+        axes = axes_of(covariance.z, weights, by_row.values, by_row.vectors[:, :count])
+        return Spectrum(by_row.values, axes)
     exact = count if wanted is None else wanted.shape[1]
     start = _start(len(weights), count, seed, wanted)
     return iterate(covariance, weights, start, _MOST_STEPS, exact).first(count)
@@ -139,10 +143,27 @@ def sketch(
     worth = max(SMALL, _FEW_VECTORS * count) if hint is None else max(_TINY, 2 * count)
     if min(len(weights), covariance.rows) <= worth:
         return decompose(covariance, weights, count, seed)
+    steps = ROUGH_STEPS - 1 if hint is None else hinted_steps
+    most_rows = min(_STEP_IN_ROWS * steps * (count + _OVERSAMPLING), len(weights), GRAM_ROWS)
+    if isinstance(covariance, RowCovariance | Stacked) and covariance.rows < most_rows:
+        return _sketch_by_rows(covariance, weights, count, seed)
+    if hint is None and isinstance(covariance, Moments):
+        covariance = covariance.in_float32()
     image = _start(len(weights), count, seed, hint)
-    for _ in range(ROUGH_STEPS - 1 if hint is None else hinted_steps):
+    for _ in range(steps):
         basis, image = _step(covariance, weights, image)
     return _nystrom(basis, image).first(count)
+
+
+def _sketch_by_rows(
+    covariance: RowCovariance | Stacked, weights: Array, count: int, seed: int
+) -> Spectrum:
+    """Steps among the rows are shorter, and need no hint."""
+    z = covariance.z
+    gram, start = gram_of(z, weights).in_float32(), _start(z.shape[0], count, seed, None)
+    by_row = iterate(gram, np.ones(len(start)), start, ROUGH_STEPS).first(count)
+    axes = axes_of(z, weights, by_row.values, by_row.vectors)
+    return Spectrum(by_row.values + (covariance.unseen * weights**2) @ np.square(axes), axes)
 
 
 def _start(size: int, count: int, seed: int, hint: Array | None) -> Array:
@@ -153,7 +174,7 @@ def _start(size: int, count: int, seed: int, hint: Array | None) -> Array:
 
 def _step(covariance: Covariance, weights: Array, vectors: Array) -> tuple[Array, Array]:
     """An orthonormal basis of the vectors, and its image."""
-    basis = _orthonormal(vectors)
+    basis = orthonormal(vectors)
     image = covariance.times(basis * weights[:, None])
     image *= weights[:, None]
     return basis, image
@@ -166,9 +187,9 @@ def _nystrom(basis: Array, image: Array) -> Spectrum:
     """
     inner = basis.T @ image
     with suppress(np.linalg.LinAlgError):
-        root = image @ np.linalg.inv(np.linalg.cholesky(inner)).T
+        root = image @ whitening_of(inner)
         small = _eigen(root.T @ root)
-        if small.values[-1] > _WELL_CONDITIONED**2 * small.values[0]:
+        if small.values[-1] > WELL_CONDITIONED**2 * small.values[0]:
             return Spectrum(small.values, root @ (small.vectors / np.sqrt(small.values)))
     small = _eigen(inner)
     return Spectrum(small.values, basis @ small.vectors)
@@ -198,59 +219,19 @@ def with_fixed_signs(vectors: Array) -> Array:
 
 
 def _eigen(matrix: Array) -> Spectrum:
-    values, vectors = np.linalg.eigh(matrix)
+    with cores_to_blas(len(matrix) > _ON_ONE_CORE):
+        values, vectors = np.linalg.eigh(matrix)
     return Spectrum(np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1]))
 
 
-def _some(matrix: Array, count: int) -> Spectrum:
-    """Every eigenvalue but only `count` vectors, which takes half the time of `eigh`."""
-    from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal, lapack
-
-    size = len(matrix)
+def _leading(matrix: Array, count: int) -> Spectrum:
+    """Every eigenvalue but perhaps only `count` vectors, which takes half the time of `eigh`."""
+    if (size := len(matrix)) <= max(SMALL, _FEW_VECTORS * count):
+        return _eigen(matrix)
     work = _LAPACK_BLOCK * size
-    with cores_of_blas() if size <= _ON_ONE_CORE else nullcontext():
+    with cores_to_blas(size > _ON_ONE_CORE):
         packed, main, side, factors, _ = lapack.dsytrd(matrix.T, lower=1, lwork=work, overwrite_a=1)
         values = eigvalsh_tridiagonal(main, side, lapack_driver="sterf")
         vectors = eigh_tridiagonal(main, side, select="i", select_range=(size - count, size - 1))[1]
         vectors[1:] = lapack.dormqr("L", "N", packed[1:, :-1], factors, vectors[1:], work)[0]
     return Spectrum(np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1]))
-
-
-def _orthonormal(vectors: Array) -> Array:
-    """Through the small Gram matrix, which is several times quicker than QR.
-
-    What one round leaves askew, a second mends.
-    """
-    with suppress(np.linalg.LinAlgError):
-        for _ in range(2):
-            gram = vectors.T @ vectors
-            inverse = np.linalg.inv(np.linalg.cholesky(gram))
-            vectors = vectors @ inverse.T
-            if (np.square(inverse) @ gram.diagonal()).max() * _WELL_CONDITIONED < 1:
-                return vectors
-    return np.linalg.qr(vectors)[0]
-
-
-def _gram(covariance: RowCovariance, weights: Array, count: int) -> Spectrum:
-    z = covariance.z
-    if is_sparse(z):
-        weighted = z.multiply(weights).tocsr()
-        gram = dense(weighted @ weighted.T)
-    else:
-        gram = np.zeros((z.shape[0],) * 2)
-        for columns in row_blocks(z.T, SAMPLE_CELLS):
-            weighted = z[:, columns] * weights[columns]
-            gram += weighted @ weighted.T
-    gram -= gram.mean(axis=0)
-    gram -= gram.mean(axis=1, keepdims=True)
-    by_row = _eigen(gram / degrees(covariance.rows))
-    left = by_row.vectors[:, :count]
-    vectors = ((left - left.mean(axis=0)).T @ z).T  # which centres the columns too
-    vectors *= weights[:, None]
-    # Vectors of tiny eigenvalues lose their right angles on the way from rows to columns.
-    sound = np.count_nonzero(by_row.values > _WELL_CONDITIONED * by_row.values[0])
-    head, tail = vectors[:, :sound], vectors[:, sound:]
-    head /= np.sqrt(column_squares(head))
-    for _ in range(2 if tail.size else 0):  # the second mends the rounding of the first
-        tail[:] = _orthonormal(tail - head @ (head.T @ tail))
-    return Spectrum(by_row.values, vectors)

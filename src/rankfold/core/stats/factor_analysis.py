@@ -10,6 +10,7 @@ from rankfold.core.model.factor_model import FactorModel
 from rankfold.core.model.projection import ROUNDING
 from rankfold.core.stats.covariance import Covariance, matrix_of
 from rankfold.core.stats.eigen import SMALL, Spectrum, decompose, sketch
+from rankfold.core.stats.whitening import whitening_of
 
 FIRST_COUNT = 24
 """A search for components starts with this many, which is enough for most tables."""
@@ -17,7 +18,7 @@ MOST_FACTORS = 128
 """More would slow the filling of gaps, for little gain in its error."""
 NEAR_THE_END = 0.8
 """An answer past this share of the components computed may be an artefact of stopping there."""
-_ROWS_PER_COLUMN = 5
+ROWS_PER_COLUMN = 5
 """With fewer, a full covariance fills gaps worse than its clear components do."""
 _ROWS_PER_FACTOR = 3
 """With fewer, or under two columns, too little is left to measure the noise in."""
@@ -51,7 +52,9 @@ class Factors:
 
     @cached_property
     def _model(self) -> FactorModel:
-        return FactorModel.from_loadings(self.mean, self.loadings, self.noise)
+        signal = self.loadings / self.noise[:, None]
+        whitening = whitening_of(np.eye(signal.shape[1]) + signal.T @ signal)
+        return FactorModel(self.mean, self.noise, signal @ whitening)
 
 
 def correlation_weights(covariance: Covariance) -> Array:
@@ -71,7 +74,7 @@ def correlation_spectrum(
     """
     weights = correlation_weights(covariance)
     rows, columns = covariance.rows * observed**2, len(weights)
-    if columns <= SMALL and rows >= _ROWS_PER_COLUMN * columns:
+    if columns <= SMALL and rows >= ROWS_PER_COLUMN * columns:
         return decompose(covariance, weights, columns, seed), columns
     most = _most_factors(rows, columns)
     known = 0 if hint is None else hint.shape[1]
@@ -81,8 +84,9 @@ def correlation_spectrum(
         depth = clear_count(spectrum, weights, rows)
         if depth <= NEAR_THE_END * spectrum.vectors.shape[1] or spectrum.vectors.shape[1] >= most:
             return spectrum, depth
-        # If even the last one is clear there are probably many, so small steps would be wasted.
-        count = min(2 * count, most) if depth < count else most
+        # If the rest could hold as many again like the last, small steps would be wasted.
+        are_many = columns - spectrum.values[:count].sum() > count * spectrum.values[count - 1]
+        count = most if are_many and depth >= count else min(2 * count, most)
         known = 0
 
 

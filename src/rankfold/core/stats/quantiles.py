@@ -1,4 +1,4 @@
-"""Column quantiles: exact for rows in memory, and from mergeable counts for the rest."""
+"""Exact quantiles of the columns of rows that are in memory."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,23 +8,14 @@ from operator import add
 import numpy as np
 
 from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, is_sparse, row_blocks
-from rankfold.core.stats.chunks import Chunk, Engine, Table
+from rankfold.core.stats.chunks import Engine
 from rankfold.core.stats.cores import on_all_cores
 
 QUARTILES = np.array([0.25, 0.5, 0.75])
-RANK_ERROR = 0.001
-"""A streamed quartile is this close in rank, which moves a normal column's IQR by under 0.5%."""
 _TILE_ROWS, _TILE_COLUMNS = 1024, 16
 """Transposing 128 KB at a time keeps both copies in the cache."""
 _BUFFER_BYTES = 128 * 2**20
 """The most that one thread copies of a very long table."""
-_REACH = 2.5
-"""Over the root of the rows: five standard errors of a median's rank."""
-_LARGEST = np.finfo(np.float64).max
-_FURTHEST = 0.04
-"""Edges reach no further in rank, as each costs a search in every chunk; a recount is cheaper."""
-_FINER_EDGES, _REFINEMENTS = 161, 6
-"""Six recounts, each 160 times as fine, reach the resolution of a float."""
 
 
 @dataclass(frozen=True)
@@ -113,81 +104,6 @@ class SortedColumns:
         return np.where(is_zero, 0, self.values[at].astype(np.float64))
 
 
-@dataclass(frozen=True)
-class Ranks:
-    """How many cells of each column lie below fixed edges. Counts add up in any order."""
-
-    edges: Array
-    """(columns, edges), ascending."""
-    below: Array
-    observed: Array
-    beside: Array | None = None
-    """The cells nearest each edge. They reveal a tie that no edge happens to hit."""
-
-    @classmethod
-    def count(cls, edges: Array, values: Matrix, closely: bool = False) -> "Ranks":
-        columns = SortedColumns.of(values)
-        below = columns.count_below(edges)
-        beside = columns.beside(below) if closely else None
-        return cls(edges, below, columns.observed.astype(np.float64), beside)
-
-    def __add__(self, other: "Ranks") -> "Ranks":
-        beside = None
-        if self.beside is not None and other.beside is not None:
-            beside = np.minimum(self.beside, other.beside)
-        return Ranks(self.edges, self.below + other.below, self.observed + other.observed, beside)
-
-    def quartiles(self) -> Array:
-        (low, high), (before, after) = self._brackets()
-        wanted = QUARTILES[:, None] * self.observed
-        share = (wanted - before) / np.maximum(after - before, np.finfo(float).tiny)
-        return low + (high - low) * share.clip(0, 1)
-
-    def finer_edges(self) -> Array | None:
-        """Edges for another count, if a quartile is not yet within `RANK_ERROR`."""
-        (low, high), (before, after) = self._brackets()
-        wanted = QUARTILES[:, None] * self.observed
-        worst = np.maximum(wanted - before, after - wanted)
-        if ((worst <= RANK_ERROR * self.observed + 1) | (low == high)).all():
-            return None
-        even = np.linspace(low, high, _FINER_EDGES).reshape(-1, len(self.edges))
-        return _ordered(np.vstack([low, high, even]))
-
-    def _brackets(self) -> tuple[Array, Array]:
-        """The edges on both sides of each quartile and their counts, each (2, 3, columns)."""
-        wanted = QUARTILES[:, None, None] * self.observed[:, None]
-        after = (self.below < wanted).sum(axis=2).clip(1, self.edges.shape[1] - 1)
-        at = np.arange(len(self.edges)), np.stack([after - 1, after])
-        ends, counts = self.edges[at], self.below[at]
-        ends[1] = np.where(np.nextafter(ends[0], _LARGEST) == ends[1], ends[0], ends[1])  # a tie
-        if self.beside is not None:
-            cells = self.beside[1][at][0], -self.beside[0][at][1]
-            ends = np.where(counts[1] > counts[0], cells, ends)
-        return ends, counts
-
-
-def edges_near_quartiles(sample: SortedColumns, extent: Array) -> Array:
-    """Edges that crowd where the sample puts the quartiles, and span the whole table."""
-    fewest = sample.observed.min(where=sample.observed > 0, initial=sample.observed.max() + 1)
-    reach = min(_REACH / np.sqrt(fewest), _FURTHEST)
-    steps = np.linspace(-reach, reach, int(4 * reach / RANK_ERROR) + 2)
-    # The sample's own values catch ties. Even steps close the gaps that chance leaves among them.
-    own = sample.quantiles((steps[:, None] + QUARTILES).ravel())
-    with np.errstate(invalid="ignore", over="ignore"):
-        even = np.linspace(own[:3], own[-3:], len(steps)).reshape(own.shape)
-    return _ordered(np.nan_to_num(np.vstack([extent, own] * 2 + [even])))
-
-
-def streamed_quartiles(table: Table, ranks: Ranks) -> Array:
-    """Quartiles from counts, counting again in the rare case that the sample misled."""
-    for _ in range(_REFINEMENTS):
-        edges = ranks.finer_edges()
-        if edges is None:
-            break
-        ranks = table.map_merge(partial(_count_chunk, edges), add, "Refining quartiles")
-    return ranks.quartiles()
-
-
 def exact_quartiles(values: Matrix, engine: Engine) -> Array:
     """(3, columns), by selection and not by sorting."""
     if is_sparse(values):
@@ -231,15 +147,3 @@ def _transposed(values: Array, columns: Array) -> Array:
     for start in range(0, len(values), step):
         columns[:, start : start + step] = values[start : start + step].T
     return columns
-
-
-def _ordered(edges: Array) -> Array:
-    """(columns, edges). An edge given twice moves to the next float, so that ties are counted."""
-    ordered = np.sort(np.ascontiguousarray(edges.T), axis=1)
-    later, repeated = ordered[:, 1:], ordered[:, 1:] == ordered[:, :-1]
-    later[repeated] = np.nextafter(later[repeated], _LARGEST)
-    return ordered
-
-
-def _count_chunk(edges: Array, chunk: Chunk) -> Ranks:
-    return Ranks.count(edges, chunk.values, closely=True)

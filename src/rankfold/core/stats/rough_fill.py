@@ -4,6 +4,7 @@ import numpy as np
 
 from rankfold.core.model.cells import BATCH_CELLS, Array, Matrix, is_sparse, row_blocks, stored
 from rankfold.core.model.factor_model import FactorModel
+from rankfold.core.stats.cores import in_parts
 
 _LEAST_SHARE = 0.04
 """With fewer gaps, each row's own small system is quicker than steps that handle every cell."""
@@ -26,11 +27,25 @@ def for_fitting(model: FactorModel, gap_shares: Array) -> FactorModel:
     return model
 
 
+def fill_on_all_cores(model: FactorModel, z: Matrix, gaps: Array) -> None:
+    """`model.fill`, in parts where rows lie one after another in memory. `gaps` ascend."""
+    if is_sparse(z) or not z.flags.c_contiguous or not len(gaps):
+        return model.fill(z, gaps)
+
+    def fill(rows: slice) -> None:
+        offset = rows.start * z.shape[1]
+        first, end = gaps.searchsorted([offset, rows.stop * z.shape[1]])
+        model.fill(z[rows], gaps[first:end] - offset)
+
+    in_parts(fill, len(z), z.size)
+    return None
+
+
 class _Iterating(FactorModel):
     """Conjugate gradients for the factor scores of all rows at once, in float32."""
 
     def fill(self, z: Matrix, gaps: Array) -> None:
-        if is_sparse(z):
+        if is_sparse(z) or not len(gaps):
             return super().fill(z, gaps)
         factors, mean = self.factors.astype(np.float32), self.mean.astype(np.float32)
         inward, outward = (

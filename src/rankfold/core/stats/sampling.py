@@ -15,6 +15,8 @@ _ROWS = (4_000, 20_000)
 """Enough to place a 1% limit: from 40 rows past it at least, and from 200 where rows are cheap."""
 _MOST_CELLS, _LEAST_ROWS = 5 * SAMPLE_CELLS, 200
 """A very wide table gets fewer rows, to keep the sample's copies within a gigabyte."""
+_NEARLY = 1.25
+"""Up to this many times the sample's size, a table is sooner sampled whole than passed over."""
 _REPEATS = 20
 """With this many copies of an average row, rounding adds next to nothing to sampling error."""
 _STRETCH_SHARE = 10
@@ -50,7 +52,9 @@ def usual_size(columns: int) -> int:
 
 def draw(table: Table, seed: int = 0, size: int | None = None) -> Sample:
     rows, columns = table.shape
-    size = min(rows, size or usual_size(columns))
+    if size is None and rows > _NEARLY * usual_size(columns):
+        size = usual_size(columns)
+    size = min(rows, size or rows)
     positions = spread_positions(rows, size, seed)
     length = size // _STRETCH_SHARE if size < rows else 0
     stretch = np.arange(length) + (rows - length) // 2
