@@ -63,12 +63,27 @@ def test_days_written_before_months_stay_in_order(read):
     assert_wide(read(frame), VALUES[2:9])
 
 
-def test_readings_lost_to_a_change_of_the_clocks_are_counted(read):
-    frame = long(step="h")
-    frame.loc[9:, "Timestamp"] -= pd.Timedelta(hours=1)
-    table = read(frame)
-    assert_wide(table, np.delete(VALUES, 2, axis=0))
-    assert table.notes[0].endswith("as when clocks go back: 3.")
+@pytest.mark.parametrize("minutes", [10, 30, 60])
+@pytest.mark.parametrize("listed", ["by time", "by tag", "newest first", "staggered"])
+def test_both_hours_are_kept_when_the_clocks_go_back(read, minutes, listed):
+    frame = long(step=f"{minutes}min")
+    if listed == "staggered":
+        frame["Timestamp"] += pd.to_timedelta(np.resize([2, 17, 41], 90), "s")
+    frame.loc[3 * 180 // minutes :, "Timestamp"] -= pd.Timedelta(hours=1)
+    by_tag = frame.sort_values("Tag", key=lambda tag: tag.str[-1], kind="stable")
+    table = read({"by tag": by_tag, "newest first": frame[::-1]}.get(listed, frame))
+    wide = pd.DataFrame(table.numbers.resident, columns=table.features)
+    np.testing.assert_array_equal(wide[[*TAGS]], VALUES)
+    assert "Passed over" not in table.notes[0]
+
+
+@pytest.mark.parametrize(("step", "correction"), [("h", 0), ("10min", 1), ("D", 1)])
+def test_a_time_that_is_exported_twice_is_no_change_of_the_clocks(read, step, correction):
+    frame = long(step=step)
+    stale = frame[9:12].assign(Value=frame["Value"] + correction)
+    table = read(pd.concat([frame[:9], stale, frame[9:]]))
+    assert_wide(table)
+    assert table.notes[0].endswith("of the same tag and time: 3.")
 
 
 @pytest.mark.parametrize("cell", ["soon", "31/02/2024", None])

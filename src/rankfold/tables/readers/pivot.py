@@ -21,6 +21,7 @@ from rankfold.tables import limits
 from rankfold.tables.blocks import decoded
 from rankfold.tables.inference.form import STATUS, kind_of
 from rankfold.tables.inference.times import dates_of, time_columns, times_of, times_of_day
+from rankfold.tables.readers.clock_change import HOUR, elapsed
 from rankfold.tables.readers.raw import RawTable, streamed
 from rankfold.wording import COLUMNS_SHOWN
 
@@ -56,7 +57,7 @@ _STEPS = np.array(
 _HOLD_QUANTILE = 0.95
 """A reading stands as long as this share of its tag's intervals last. A longer one is an outage."""
 _MOST_REPEATED = 0.05
-"""A clock set back repeats a few times. More repeats mean that another column parts the rows."""
+"""Exports overlap by a few readings. More repeats mean that another column parts the rows."""
 _QUALITIES_SHOWN = 6
 """In a message: a historian has a few grades each of good, uncertain and bad."""
 
@@ -188,8 +189,9 @@ def pivoted(
 ) -> tuple[RawTable, Pivot]:
     """The wide table, and the rule with whatever it left open settled from these readings."""
     time, tag, value, quality = _gathered(readings)
-    clock = _microseconds(time, rule.time)
     tags, codes = _tags(tag)
+    written = _microseconds(time, rule.time)
+    clock = elapsed(written, codes, value)
     limits.check_columns(len(tags))
     rule = replace(rule, good=settings.good_quality or rule.good or _good(quality, rule))
     bad = _is_bad(value, quality, rule.good)
@@ -215,7 +217,9 @@ def pivoted(
     rule = replace(rule, seconds=seconds, holds=rule.holds or holds)
     holds |= rule.holds or {}
 
-    slots = clock - clock % max(1, round(seconds * MICROSECONDS))
+    length = max(1, round(seconds * MICROSECONDS))
+    follows_the_wall_clock = length > HOUR and not length % HOUR  # as shifts and days do
+    slots = (written if follows_the_wall_clock else clock) // length * length
     latest_first = np.argsort(-clock, kind="stable")
     rows, latest = np.unique(slots[latest_first], return_index=True)
     own_slots = [slots[each] for each in series]
@@ -241,10 +245,7 @@ def pivoted(
         f"of bad quality, and so gaps: {bad.sum():,}."
     )
     if repeated:
-        note += (
-            " Passed over for a later reading of the same tag and time, as when clocks go back: "
-            f"{repeated:,}."
-        )
+        note += f" Passed over for a later reading of the same tag and time: {repeated:,}."
     return streamed(tables(), [note], {columns[0]: "date or time"}), rule
 
 
