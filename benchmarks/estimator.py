@@ -149,13 +149,21 @@ def choosing():
     row(f"its fastest ({fastest})", *times)
 
 
+def compare_transform(title, fitted, given):
+    cells = np.asarray(given)
+    product = partial(np.matmul, cells, fitted[0].components_.T.astype(cells.dtype))
+    works = (*(partial(each.transform, given) for each in fitted), product)
+    ours, theirs, bare = medians(*works, repeats=5, pause=0.2 * (len(cells) > 1))
+    row(title, duration(ours), f"{duration(theirs)}, {theirs / ours:.1f}x", duration(bare))
+
+
 def applying():
-    header("transform, 100 columns", "Rankfold", "RobustScaler + PCA", "The bare product")
+    header("transform", "Rankfold", "RobustScaler + PCA", "The bare product")
     process = Process(100)
     training, batch, gapped = process(20_000), process(1_000_000), process(1_000_000, 0.05)
     frame = pd.DataFrame(batch).rename(columns=str)
     for title, given in {
-        "1,000,000 rows": batch,
+        "1,000,000 x 100": batch,
         "the same, a DataFrame": frame,
         "the same, float32": batch.astype(np.float32),
         "the same, 5% gaps": gapped,
@@ -165,11 +173,11 @@ def applying():
         named = isinstance(given, pd.DataFrame)
         table = pd.DataFrame(training, columns=frame.columns) if named else training
         fitted = Reducer().fit(table), peer(10, given).fit(table)
-        cells = np.asarray(given)
-        product = partial(np.matmul, cells, fitted[0].components_.T.astype(cells.dtype))
-        works = (*(partial(each.transform, given) for each in fitted), product)
-        ours, theirs, bare = medians(*works, repeats=5, pause=0.2 * (len(cells) > 1))
-        row(title, duration(ours), f"{duration(theirs)}, {theirs / ours:.1f}x", duration(bare))
+        compare_transform(title, fitted, given)
+    vectors = embeddings(60_000, 768, np.random.default_rng(0))
+    reducer = Reducer().fit(vectors)
+    fitted = reducer, peer(reducer.n_components_, vectors).fit(vectors)
+    compare_transform("embeddings, 60,000 x 768 float32", fitted, vectors)
 
     header("Other calls, 100 columns", "Time", "Extra MB")
     reducer = Reducer().fit(training)

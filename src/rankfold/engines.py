@@ -13,7 +13,7 @@ from joblib import cpu_count
 
 from rankfold.core.model.cells import Matrix, stored_cells
 from rankfold.core.stats.chunks import Chunk, Engine, Merge
-from rankfold.core.stats.cores import LEAST_CELLS, cores_from_blas
+from rankfold.core.stats.cores import LEAST_CELLS, cores_from_blas, equal_parts
 from rankfold.errors import ConfigError, RankfoldError
 
 __all__ = [
@@ -186,16 +186,13 @@ class ArrayTable:
         # The cuts depend on the table alone, so that the number of workers never changes a sum.
         rows, columns = self.shape
         cells = stored_cells(self.resident)
-        count = 1 + cells // _CHUNK_CELLS
-        if cells >= LEAST_CELLS:
-            count = min(count, max(2, rows // (_ROWS_PER_COLUMN * columns)))
-            count = min(rows, count + count % 2)
-        cuts = [rows * index // count for index in range(count + 1)]
+        count = min(1 + cells // _CHUNK_CELLS, max(2, rows // (_ROWS_PER_COLUMN * columns)))
+        parts = equal_parts(rows, count + count % 2 if cells >= LEAST_CELLS else 1)
 
-        def summarise_rows(index: int) -> Merged:
-            return summarise(Chunk(cuts[index], self.resident[cuts[index] : cuts[index + 1]]))
+        def summarise_rows(part: slice) -> Merged:
+            return summarise(Chunk(part.start, self.resident[part]))
 
-        return self.engine.map_merge(summarise_rows, range(count), merge, label)
+        return self.engine.map_merge(summarise_rows, parts, merge, label)
 
 
 @dataclass(frozen=True)

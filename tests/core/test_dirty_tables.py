@@ -90,6 +90,15 @@ def test_units_and_offsets_change_nothing(scaling, change, tolerance):
     assert_allclose(Reducer(scaling=scaling).fit_transform(change(table)), expected, atol=tolerance)
 
 
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1, 500), (1e30, 0), (1e-37, 0)])
+def test_float32_rows_get_the_same_features_to_their_own_precision(unit, offset):
+    table = ((Source(300)(800) + offset) * unit).astype(np.float32)
+    reducer = Reducer().fit(table)
+    single, double = reducer.transform(table), reducer.transform(table.astype(np.float64))
+    assert single.dtype == np.float32
+    assert_allclose(single, double, atol=1e-5 * double.std())
+
+
 def test_dead_columns_are_named_and_weigh_nothing():
     table = Source(8, 2)(400)
     rounding = np.where(np.arange(400) % 2, 0.1 + 0.2, 0.3)

@@ -8,6 +8,7 @@ from html import unescape
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
@@ -35,6 +36,15 @@ def test_the_opening_says_what_happened_and_ordinary_dirt_needs_no_attention():
         "plant/1 is the champion, the version that scores batches.",
         "Not features: column 9 (constant).",
         "Estimates stand in for 7 missing cells (in column 1) and 1 extreme cell (in column 2).",
+    )
+
+
+def test_the_levels_of_categories_count_among_the_columns_reduced():
+    table = pd.DataFrame(planted(300, 4), columns=[*"wxyz"]).assign(plan=[*"abc"] * 100)
+    facts = training_of(table, settings={"categories": True})
+    assert (
+        "Used as categories: plan. With a column for each level, 7 columns were reduced."
+        in summarise_training(facts).lines
     )
 
 

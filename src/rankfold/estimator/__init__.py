@@ -19,6 +19,7 @@ from rankfold.core import storage, training
 from rankfold.core.fit.folds import plan_folds
 from rankfold.core.fit.options import FitOptions, LimitKind, Rotation, RuleName, Scaling
 from rankfold.core.model.cells import (
+    BATCH_CELLS,
     SAMPLE_CELLS,
     Array,
     Matrix,
@@ -38,6 +39,7 @@ from rankfold.core.monitoring.time_order import sequence
 from rankfold.core.monitoring.time_order.frames import events_frame, timeline_of_frame
 from rankfold.core.stability.alignment import keep_axes
 from rankfold.core.stability.bootstrap import Stability, bootstrap
+from rankfold.core.stats.cores import equal_parts
 from rankfold.core.stats.sampling import draw, repeats_for
 from rankfold.core.training import Fit
 from rankfold.engines import ArrayTable, Threads
@@ -364,9 +366,9 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return ArrayTable(values, Threads(effective_n_jobs(self.n_jobs)))
 
     def _in_parts[Done](self, function: Callable[[slice], Done], values: Matrix) -> list[Done]:
-        if stored_cells(values) <= SAMPLE_CELLS:
+        if (cells := stored_cells(values)) <= BATCH_CELLS:
             return [function(slice(None))]
-        parts = list(row_blocks(values, SAMPLE_CELLS))
+        parts = equal_parts(values.shape[0], 2 + 2 * (cells // (2 * SAMPLE_CELLS)))
         engine = self._table(values).engine
         return engine.map_merge(lambda rows: [function(rows)], parts, add, "Scoring")
 

@@ -192,7 +192,11 @@ def _training_lines(facts: TrainingFacts) -> Iterator[str]:
     elif decision.promoted:
         yield f"{version} is the new champion: {decision.reason}."
     if levels := list(model.inputs.levels):
-        yield f"Used as categories: {words.columns(levels)}."
+        count = len(model.scaler.source)
+        yield (
+            f"Used as categories: {words.columns(levels)}. "
+            f"With a column for each level, {count:,} columns were reduced."
+        )
     if unused := by_reason({**facts.checked.dataset.reasons, **fit.left_out}):
         groups = (f"{words.columns(names)} ({reason})" for reason, names in unused.items())
         yield f"Not features: {'; '.join(groups)}."

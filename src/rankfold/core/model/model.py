@@ -32,6 +32,8 @@ class _Direct:
     offset: Array
     low: Array
     high: Array
+    centre: Array | None = None
+    """Taken off first, where the product has no digits to spare."""
 
     def wrote(self, values: Matrix, out: Array) -> bool:
         if is_sparse(values):
@@ -44,8 +46,19 @@ class _Direct:
             return False
         if not (folded.min(axis=0).reshape(-1, width) >= self.low).all():
             return False
-        np.subtract(values @ self.matrix, self.offset, out=out)
+        centred = values if self.centre is None else values - self.centre
+        np.subtract(centred @ self.matrix, self.offset, out=out)
         return True
+
+    def in_float32(self, median: Array) -> "_Direct":
+        """It takes half the time, and rounds about as much as float32 rows have been already."""
+        try:
+            with np.errstate(over="raise", under="raise"):
+                matrix, centre = self.matrix.astype(np.float32), median.astype(np.float32)
+                offset = (self.offset - centre @ self.matrix).astype(np.float32)
+        except FloatingPointError:
+            return self
+        return replace(self, matrix=matrix, offset=offset, centre=centre)
 
 
 @dataclass(frozen=True)
@@ -114,9 +127,11 @@ class Model:
 
     def transform(self, values: Matrix, out: Array | None = None) -> Array:
         features = np.empty((values.shape[0], self.n_components)) if out is None else out
+        is_single = values.dtype == features.dtype == np.float32
+        direct = self._direct_in_float32 if is_single else self._direct
         for rows in scoring_blocks(values):
             block = values[rows]
-            if not (self._direct and self._direct.wrote(block, features[rows])):
+            if not (direct and direct.wrote(block, features[rows])):
                 features[rows] = self._features(block)
         return features
 
@@ -135,6 +150,10 @@ class Model:
         low, high = np.nan_to_num(bounds)
         matrix = matrix / scaler.unit[:, None]
         return _Direct(matrix, offset + scaler.median @ matrix, low, high)
+
+    @cached_property
+    def _direct_in_float32(self) -> "_Direct | None":
+        return self._direct and self._direct.in_float32(self.scaler.median)
 
     def _features(self, values: Matrix) -> Array:
         scaler = self.scaler

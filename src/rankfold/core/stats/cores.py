@@ -81,6 +81,10 @@ def in_parts[Done](function: Callable[[slice], Done], count: int, cells: float) 
     The cuts depend on the work alone, so that the number of cores never changes a sum.
     """
     parts = 1 if cells < LEAST_CELLS else 2 + 2 * int(cells // _PAIR_CELLS)
-    parts = min(parts, _MOST_PARTS, max(count, 1))
-    cuts = [count * part // parts for part in range(parts + 1)]
-    return on_all_cores(function, [slice(*cut) for cut in pairwise(cuts)], cells)
+    return on_all_cores(function, equal_parts(count, min(parts, _MOST_PARTS)), cells)
+
+
+def equal_parts(count: int, parts: int) -> list[slice]:
+    """Of `count` things: fewer parts, if there are too few things."""
+    parts = min(parts, max(count, 1))
+    return [slice(*cut) for cut in pairwise(count * part // parts for part in range(parts + 1))]
