@@ -149,7 +149,16 @@ def test_gaps_are_estimated_from_the_rest_of_the_row(rows, columns):
 @pytest.mark.parametrize("count", [3, 300])
 @pytest.mark.parametrize(
     ("columns", "depth", "share"),
-    [(12, 12, 0.3), (90, 90, 0.7), (60, 12, 0.2), (80, 3, 0.2), (90, 9, 0.07), (90, 3, 0.003)],
+    [
+        (12, 12, 0.3),
+        (90, 90, 0.7),
+        (60, 12, 0.2),
+        (80, 3, 0.2),
+        (90, 9, 0.07),
+        (90, 3, 0.003),
+        (90, 90, 0.02),
+        (120, 20, 0.005),
+    ],
 )
 def test_estimates_equal_the_conditional_mean(columns, depth, share, count, order):
     rng = np.random.default_rng(0)

@@ -5,13 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from .cells import Array, Matrix, locate, squares, stored
+from .cells import Array, Matrix, is_sparse, locate, squares, stored
 from .systems import are_many, solve, stacks
 
 _COLUMNS_PER_FACTOR = 8
 """With no more, F F' is small enough to be formed once, and each row reads its part."""
 _GATHER_COST = 100
 """Picking a number out of a matrix takes as long as this many steps of a product."""
+_ROW_GATHER_COST, _GATHERED_CELLS = 15, 50_000
+"""The same for each number of a whole row, if so many at a time stay in the nearest cache."""
 
 
 @dataclass(frozen=True)
@@ -77,24 +79,39 @@ class FactorModel:
     def _solve_each(self, z: Matrix, rows: Array, columns: Array, counts: Array) -> Array:
         """Rows with about as many gaps form a stack, padded with a column that has no factors."""
         width, depth = self.factors.shape
-        is_square = width <= 2 * depth  # then one product gives F e sooner than two
-        pulls = shifted_product(z, *(self._pull if is_square else self._projection))
+        are_few = _ROW_GATHER_COST * len(rows) < len(counts) * depth and not is_sparse(z)
+        by_gap = self._is_coupled and (are_few or width <= 2 * depth)  # sooner than F twice
+        if by_gap:
+            pulls = self._pulls(z, rows, columns, are_few)
+        else:
+            pulls = shifted_product(z, *self._projection)
         by_row = np.argsort(rows.astype(np.min_scalar_type(len(counts))), kind="stable")
         by_row, columns = np.append(by_row, len(rows)), np.append(columns, width)
         # Real gaps repeat: rows that lack the same columns share a key, and one system.
         keys = np.bincount(rows, np.sin(np.arange(1, width + 1))[columns[:-1]], len(counts))
         moves, starts = np.empty(len(columns)), np.cumsum(counts) - counts
-        for stack in stacks(counts, keys, 0 if is_square else depth):
+        for stack in stacks(counts, keys, 0 if by_gap else depth):
             steps = np.arange(counts[stack[-1]])[:, None]
             at = by_row[np.where(steps < counts[stack], starts[stack] + steps, -1)].T
             lacking = columns[at]
             if keys[stack[0]] == keys[stack[-1]] and (lacking == lacking[0]).all():
                 lacking = lacking[:1]
-            if is_square:
-                moves[at] = solve(self._coupling_of(lacking), pulls[stack[:, None], lacking])
+            if by_gap:
+                moves[at] = solve(self._coupling_of(lacking), pulls[at])
             else:
                 moves[at] = self._from_factors(lacking, pulls[stack])
         return moves[:-1]
+
+    def _pulls(self, z: Matrix, rows: Array, columns: Array, are_few: bool) -> Array:
+        """F e for each gap, and last for the padding."""
+        weights, offset = self._pull
+        if are_few:
+            z, step = np.ascontiguousarray(z), 1 + _GATHERED_CELLS // len(offset)
+            parts = (slice(start, start + step) for start in range(0, len(rows), step))
+            found = [np.vecdot(z.take(rows[at], 0), weights.take(columns[at], 0)) for at in parts]
+        else:
+            found = [(z @ weights.T)[rows, columns]]
+        return np.append(np.concatenate(found) - offset[columns], 0)
 
     def _from_factors(self, lacking: Array, explained: Array) -> Array:
         factors = self._padded.take(lacking, axis=0)
@@ -121,8 +138,8 @@ class FactorModel:
 
     @cached_property
     def _pull(self) -> tuple[Array, Array]:
-        weights = self._coupling[:-1] / self.noise[:, None]
-        return weights, self.mean @ weights
+        weights = self._coupling[:-1, :-1] / self.noise
+        return weights, weights @ self.mean
 
     @cached_property
     def _padded(self) -> Array:
