@@ -1,5 +1,6 @@
 """`Reducer`, the scikit-learn face of the numerics."""
 
+import math
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import fields, replace
@@ -368,7 +369,7 @@ class Reducer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _in_parts[Done](self, function: Callable[[slice], Done], values: Matrix) -> list[Done]:
         if (cells := stored_cells(values)) <= BATCH_CELLS:
             return [function(slice(None))]
-        parts = equal_parts(values.shape[0], 2 + 2 * (cells // (2 * SAMPLE_CELLS)))
+        parts = equal_parts(values.shape[0], 2 * math.ceil(cells / (2 * SAMPLE_CELLS)))
         engine = self._table(values).engine
         return engine.map_merge(lambda rows: [function(rows)], parts, add, "Scoring")
 

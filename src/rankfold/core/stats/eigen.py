@@ -33,8 +33,8 @@ ROUGH_STEPS = 5
 """Enough for a component of twice the noise's variance to emerge from a random start."""
 _HINTED_STEPS = 2
 """Enough to follow such components from one weighting of the columns to another."""
-_STEP_IN_ROWS = 5
-"""For each vector, a step takes as long as the Gram matrix of this many rows."""
+_SEARCH_IN_ROWS = 20
+"""For each vector, a search without a hint takes as long as the Gram matrix of this many rows."""
 _GAP = 3.0
 """With this ratio of eigenvalues, one step leaves a ninth of the variance that a hint had wrong."""
 _TINY = 64
@@ -143,14 +143,14 @@ def sketch(
     worth = max(SMALL, _FEW_VECTORS * count) if hint is None else max(_TINY, 2 * count)
     if min(len(weights), covariance.rows) <= worth:
         return decompose(covariance, weights, count, seed)
-    steps = ROUGH_STEPS - 1 if hint is None else hinted_steps
-    most_rows = min(_STEP_IN_ROWS * steps * (count + _OVERSAMPLING), len(weights), GRAM_ROWS)
-    if isinstance(covariance, RowCovariance | Stacked) and covariance.rows < most_rows:
-        return _sketch_by_rows(covariance, weights, count, seed)
     if hint is None and isinstance(covariance, Moments):
         covariance = covariance.in_float32()
+    elif hint is None and isinstance(covariance, RowCovariance | Stacked):
+        most_rows = min(_SEARCH_IN_ROWS * (count + _OVERSAMPLING), len(weights), GRAM_ROWS)
+        if covariance.rows < most_rows:
+            return _sketch_by_rows(covariance, weights, count, seed)
     image = _start(len(weights), count, seed, hint)
-    for _ in range(steps):
+    for _ in range(ROUGH_STEPS - 1 if hint is None else hinted_steps):
         basis, image = _step(covariance, weights, image)
     return _nystrom(basis, image).first(count)
 
@@ -158,7 +158,7 @@ def sketch(
 def _sketch_by_rows(
     covariance: RowCovariance | Stacked, weights: Array, count: int, seed: int
 ) -> Spectrum:
-    """Steps among the rows are shorter, and need no hint."""
+    """Steps among the rows are shorter. What estimated gaps hide is added along the axes found."""
     z = covariance.z
     gram, start = gram_of(z, weights).in_float32(), _start(z.shape[0], count, seed, None)
     by_row = iterate(gram, np.ones(len(start)), start, ROUGH_STEPS).first(count)
