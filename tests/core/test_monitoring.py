@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from rankfold import Reducer
-from simulated import DRAWS, Source
+from simulated import DRAWS, Source, hide
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -33,6 +33,13 @@ def test_false_alarm_rate_where_no_gap_parts_the_components_from_the_rest():
     assert Reducer().fit(table[:1000]).diagnose(table[1000:]).alarm.mean() < 0.02
     slow = Source(600, kind="in time order")
     assert Reducer().fit(slow(300)).diagnose(slow(2000)).alarm.mean() < 0.02
+
+
+def test_false_alarm_rate_of_a_wide_table_with_gaps():
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(1500, 1500)))[0]
+    table = hide(rng.normal(size=(2600, 1500)) * np.arange(1, 1501) ** -0.6 @ axes, 0.1, rng)
+    assert 0.002 < Reducer().fit(table[:600]).diagnose(table[600:]).alarm.mean() < 0.017
 
 
 def test_the_rate_is_the_configured_one():

@@ -31,7 +31,7 @@ from rankfold.core.monitoring.limits import (
     t2_inflation,
     textbook_limits,
 )
-from rankfold.core.monitoring.normal_models import NormalModels, rare_level_noise
+from rankfold.core.monitoring.normal_models import NormalModels, gap_optimism, rare_level_noise
 from rankfold.core.monitoring.strays import find_strays, only
 from rankfold.core.monitoring.time_order.batches import follow
 from rankfold.core.monitoring.time_order.learning import Stretches, keep_dynamics, learn_dynamics
@@ -189,6 +189,7 @@ def _held_out(
     rows, k = statistics.covariance.rows, len(projection.variances)
     # The axes were fitted to these rows, so their residuals are too small by a known factor.
     q *= (rows + k + 1) / max(rows - k - 1, 1)
+    distance *= gap_optimism(statistics.observed.mean(), statistics.depth, rows)
     return HeldOut(t2[usable], q[usable], distance[usable], 0), spikes
 
 

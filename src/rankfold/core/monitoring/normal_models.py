@@ -102,6 +102,15 @@ class NormalModels:
         return fresh_row_inflation(rows, self.depth, len(self.whole.mean))
 
 
+def gap_optimism(observed: float, depth: int, rows: float) -> float:
+    """By what factor a held-out row's distance is too small, where `observed` is under 1.
+
+    The row helped to estimate the other rows' gaps, with a model of `depth` factors. That shortens
+    its own residuals by its leverage times the share of gaps.
+    """
+    return float((1 + (1 - observed) * depth / (rows * observed)) ** 2)
+
+
 def rare_level_noise(scaler: Scaler) -> Array:
     """Per z-score. A level of share p adds 1 / p to a row's distance, so rare ones would raise
     alarms all day, or set a limit that hides all else. With this noise none adds more than ten.

@@ -13,7 +13,7 @@ from rankfold.core.model.dynamics import LAGS, WINDOW, Dynamics
 from rankfold.core.model.monitor import Monitor
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.monitoring.limits import upper_quantile
-from rankfold.core.monitoring.normal_models import NormalModels, rare_level_noise
+from rankfold.core.monitoring.normal_models import NormalModels, gap_optimism, rare_level_noise
 from rankfold.core.monitoring.time_order import sequence
 from rankfold.core.monitoring.time_order.timeline import Timeline, ages
 from rankfold.core.monitoring.time_order.wander import Wander, unseen_variance
@@ -129,6 +129,7 @@ def learn_dynamics(monitor: Monitor, stretches: Stretches, options: FitOptions) 
         wander_noise=wander.noise,
     )
     distance = upper_quantile(_held_out_distances(levels, z, folds), rate * _DISTANCE_SHARE)
+    distance *= gap_optimism(1 - gaps.mean(), alone.factors.shape[1], len(z))
     return _in_time_order(monitor, levels.whole, dynamics, distance)
 
 
