@@ -24,7 +24,6 @@ from rankfold.core.model.cells import (
     SAMPLE_CELLS,
     Array,
     Matrix,
-    row_blocks,
     stored_cells,
 )
 from rankfold.core.model.inputs import InputSchema
