@@ -140,7 +140,7 @@ def test_numbered_columns_in_a_column_transformer(frame):
 
 
 def test_a_random_state_object_repeats_with_its_seed():
-    table = Source(6)(25_000)
+    table = Source(6)(30_000)
     first, second = (Reducer(random_state=np.random.RandomState(3)).fit(table) for _ in range(2))
     assert first.limits_ == second.limits_ != Reducer().fit(table).limits_
 
