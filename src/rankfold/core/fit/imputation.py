@@ -57,7 +57,7 @@ _EXCESS_NOISE = 0.005
 """Estimates err more by their model's columns over its rows. Times the share of gaps, that may add
 this much to a column's noise."""
 _FIRST_ROUNDS_SHARE = 0.2
-"""Of the rows. Rounds settle on these first, after which one round on all of them mostly does."""
+"""Of the rows. Rounds settle on these first, and one more on all of them does the rest."""
 _MATRIX_ROUNDS = 600
 """Up to this width, a round is quickest with the covariance formed."""
 
@@ -120,15 +120,19 @@ def learn_imputer(
     wanted = max(2**2 * enough, _LEAST_ROWS, per_column * width / max(1 - worst, 1 / rows) ** 2)
     learned = _thinned(sample, wanted, seed)
     in_matrix = as_matrix and width <= _MATRIX_ROUNDS
-    start, first = None, max(_FIRST_ROUNDS_SHARE * learned.z.shape[0], _LEAST_ROWS)
-    # In a column that is largely gaps, later rounds would hardly mend what fewer rows had taught.
+    first = max(_FIRST_ROUNDS_SHARE * learned.z.shape[0], _LEAST_ROWS)
+    # In a column that is largely gaps, one round would hardly mend what fewer rows had taught.
     is_worth = worst <= _HEAVY_SHARE and 2 * first < learned.z.shape[0]
     if is_worth and len((some := _thinned(learned, first, seed)).gaps):
-        start, _ = _rounds(some, _Probe.of(some, shares, 0, seed), in_matrix, prior, seed)
-    imputer, factors = _rounds(learned, probe, in_matrix, prior, seed, start)
+        imputer, _ = _rounds(some, _Probe.of(some, shares, 0, seed), in_matrix, prior, seed)
+        imputer.fill(learned)
+        imputer, factors = _round(learned.z, imputer, probe, prior, seed)
+    else:
+        some = learned
+        imputer, factors = _rounds(some, probe, in_matrix, prior, seed)
     if as_matrix and not in_matrix:
         imputer = replace(imputer, unseen=probe.imputer(factors, as_matrix).unseen)
-    if learned is not sample and is_wanted:
+    if some is not sample and is_wanted:
         imputer.fill(sample)
     return imputer
 
@@ -138,28 +142,28 @@ def _thinned(sample: Cleaned, wanted: float, seed: int) -> Cleaned:
     return sample.only(spread_positions(rows, int(wanted), seed)) if wanted < rows else sample
 
 
-def _rounds(
-    sample: Cleaned,
-    probe: "_Probe",
-    as_matrix: bool,
-    prior: Prior | None,
-    seed: int,
-    imputer: Imputer | None = None,
+def _round(
+    z: Matrix, imputer: Imputer, probe: "_Probe", prior: Prior | None, seed: int
 ) -> tuple[Imputer, Factors]:
-    """They start from `imputer`, if there is one."""
+    """The next imputer, from rows that this one has filled."""
+    covariance = pool(prior, imputer.covariance(z))
+    spectrum, depth = correlation_spectrum(covariance, 1 - probe.shares.mean(), seed, imputer.hint)
+    factors = factors_of(covariance, correlation_weights(covariance), spectrum, depth)
+    imputer = probe.imputer(factors, as_matrix=imputer.unseen.ndim == 2)
+    return replace(imputer, hint=spectrum.vectors[:, :depth]), factors
+
+
+def _rounds(
+    sample: Cleaned, probe: "_Probe", as_matrix: bool, prior: Prior | None, seed: int
+) -> tuple[Imputer, Factors]:
+    """Until the estimates settle. They are left in the sample."""
     z, gaps, cells, shares = sample.z, sample.gaps, stored(sample.z), _shares(sample)
-    if imputer:
-        imputer.fill(sample)
-    else:
-        imputer = Imputer(_apart(len(shares)), _first_estimates(sample, shares, as_matrix, seed))
+    imputer = Imputer(_apart(len(shares)), _first_estimates(sample, shares, as_matrix, seed))
     previous, last_error = cells[gaps], imputer.total_error * z.shape[0]
     # A round can change no more, beside the one before, than the share of rows that have gaps.
     rate = np.count_nonzero(count_by_row(z, gaps)) / z.shape[0]
     for rounds in range(_MOST_ROUNDS):
-        covariance = pool(prior, imputer.covariance(z))
-        spectrum, depth = correlation_spectrum(covariance, 1 - shares.mean(), seed, imputer.hint)
-        factors = factors_of(covariance, correlation_weights(covariance), spectrum, depth)
-        imputer = replace(probe.imputer(factors, as_matrix), hint=spectrum.vectors[:, :depth])
+        imputer, factors = _round(z, imputer, probe, prior, seed)
         before = cells[gaps]
         imputer.fill(sample)
         estimates, error = cells[gaps], imputer.total_error * z.shape[0]

@@ -32,7 +32,7 @@ _LEAST_BLOCK_ROWS = 256
 """A very wide block still needs this many rows, or the work per column would outweigh it."""
 _MANY_GAPS = 0.01
 """With this share of cells estimated, a covariance has five sound digits at most."""
-_ROWS_PER_COLUMN = 2
+_ROWS_PER_COLUMN = 3
 """A block's d x d product must be worth the cost of adding it up."""
 
 

@@ -27,7 +27,6 @@ class _Held(local):
     """The cores, as the one thread that has taken them sees them. Any other works alone."""
 
     cores = 1
-    pool: ThreadPoolExecutor
 
 
 _held = _Held()
@@ -49,7 +48,7 @@ def cores_from_blas() -> Iterator[None]:
         return
     try:
         _held.cores = min((each.num_threads for each in _blas().lib_controllers), default=1)
-        with _blas().limit(limits=1), ThreadPoolExecutor(_held.cores) as _held.pool:
+        with _blas().limit(limits=1):
             yield
     finally:
         _held.cores = 1
@@ -71,8 +70,8 @@ def on_all_cores[Item, Done](
     items = list(items)
     if cells < LEAST_CELLS or len(items) < 2:
         return list(map(function, items))
-    with cores_from_blas():
-        return list((_held.pool.map if _held.cores > 1 else map)(function, items))
+    with cores_from_blas(), ThreadPoolExecutor(_held.cores) as pool:
+        return list((pool.map if _held.cores > 1 else map)(function, items))
 
 
 def in_parts[Done](function: Callable[[slice], Done], count: int, cells: float) -> list[Done]:

@@ -146,7 +146,7 @@ def sketch(
     if hint is None and isinstance(covariance, Moments):
         covariance = covariance.in_float32()
     elif hint is None and isinstance(covariance, RowCovariance | Stacked):
-        most_rows = min(_SEARCH_IN_ROWS * (count + _OVERSAMPLING), len(weights), GRAM_ROWS)
+        most_rows = min(_SEARCH_IN_ROWS * (count + _OVERSAMPLING), len(weights) / 2, GRAM_ROWS)
         if covariance.rows < most_rows:
             return _sketch_by_rows(covariance, weights, count, seed)
     image = _start(len(weights), count, seed, hint)

@@ -6,9 +6,12 @@ from operator import iadd
 import numpy as np
 
 from rankfold.core.model.cells import SAMPLE_CELLS, Array, Matrix, dense, is_sparse, row_blocks
-from rankfold.core.stats.cores import in_parts
+from rankfold.core.stats.cores import cores_to_blas, in_parts
 from rankfold.core.stats.covariance import Moments, column_squares
 from rankfold.core.stats.whitening import WELL_CONDITIONED, orthonormal
+
+_MANY_AXES = 400
+"""With more, their products are long enough to be worth the threads of BLAS."""
 
 
 def gram_of(z: Matrix, weights: Array) -> Moments:
@@ -32,13 +35,15 @@ def gram_of(z: Matrix, weights: Array) -> Moments:
 def axes_of(z: Matrix, weights: Array, values: Array, by_row: Array) -> Array:
     """The covariance's eigenvectors, from some eigenpairs of `gram_of`."""
     left = (by_row - by_row.mean(axis=0)).T.astype(z.dtype)  # which centres the columns too
-    parts = in_parts(lambda some: left @ z[:, some], z.shape[1], 0 if is_sparse(z) else z.size)
-    vectors: Array = np.hstack(parts, dtype=np.float64).T
-    vectors *= weights[:, None]
-    # Vectors of tiny eigenvalues lose their right angles on the way from rows to columns.
-    sound = np.count_nonzero(values > WELL_CONDITIONED * values[0])
-    head, tail = vectors[:, :sound], vectors[:, sound:]
-    head /= np.sqrt(column_squares(head))
-    for _ in range(2 if tail.size else 0):  # the second mends the rounding of the first
-        tail[:] = orthonormal(tail - head @ (head.T @ tail))
+    with cores_to_blas(len(left) > _MANY_AXES):
+        vectors = np.asarray(left @ z, np.float64).T
+        vectors *= weights[:, None]
+        vectors /= np.sqrt(np.maximum(column_squares(vectors), np.finfo(float).tiny))
+        # Vectors of tiny eigenvalues lose their right angles on the way from rows to columns.
+        # For the tiniest, a second round mends the rounding of the first.
+        sound, fair = (np.sum(values > WELL_CONDITIONED**power * values[0]) for power in (1, 2))
+        for first, end in ((sound, fair), (fair, None), (fair, None)):
+            if (some := vectors[:, first:end]).size:
+                done = vectors[:, :first]
+                some[:] = orthonormal(some - done @ (done.T @ some))
     return vectors
