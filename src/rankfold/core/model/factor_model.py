@@ -10,7 +10,7 @@ from .systems import are_many, solve, stacks
 
 _COLUMNS_PER_FACTOR = 8
 """With no more, F F' is small enough to be formed once, and each row reads its part."""
-_GATHER_COST = 100
+_GATHER_COST = 200
 """Picking a number out of a matrix takes as long as this many steps of a product."""
 _ROW_GATHER_COST, _GATHERED_CELLS = 15, 50_000
 """The same for each number of a whole row, if so many at a time stay in the nearest cache."""
@@ -68,11 +68,10 @@ class FactorModel:
 
     def _solve_all(self, z: Matrix, rows: Array, columns: Array) -> Array:
         """For many gaps and few factors: one product sums F'F for every row."""
-        width, depth = self.factors.shape
-        lacking, at = np.zeros(z.shape), rows * width + columns
+        lacking, at = np.zeros(z.shape), rows * z.shape[1] + columns
         lacking.ravel()[at] = 1
-        products = (self.factors[:, :, None] * self.factors[:, None]).reshape(width, -1)
-        coupling = (products.T @ lacking.T).reshape(depth, depth, -1).T
+        products, pair = self._pairs
+        coupling = (products @ lacking.T).take(pair, axis=0).T
         scores = solve(coupling, shifted_product(z, *self._projection))
         return np.matmul(scores, self.factors.T, out=lacking).take(at)
 
@@ -135,6 +134,15 @@ class FactorModel:
     def _projection(self) -> tuple[Array, Array]:
         weights = self.factors / self.noise[:, None]
         return weights, self.mean @ weights
+
+    @cached_property
+    def _pairs(self) -> tuple[Array, Array]:
+        """The product of each two factors, once; and (factors, factors): which of them it is."""
+        depth = self.factors.shape[1]
+        first, second = np.triu_indices(depth)
+        pair = np.empty((depth, depth), np.intp)
+        pair[first, second] = pair[second, first] = np.arange(len(first))
+        return self.factors.T[first] * self.factors.T[second], pair
 
     @cached_property
     def _pull(self) -> tuple[Array, Array]:

@@ -118,7 +118,7 @@ class Model:
         axes = self.projection.axes
         if kind == "correlation":
             axes = axes * np.sqrt(self.projection.variances)
-        return self.scaler.by_column(self.projection.rotation.T @ axes.T, np.hypot)
+        return self.scaler.by_column(self.projection.rotate(axes).T, np.hypot)
 
     def rotated(self, rotation: Array) -> "Model":
         """The model whose features are this one's times an orthogonal matrix."""

@@ -84,6 +84,11 @@ class Projection:
         plain = replace(self, arcsinh=None)
         return replace(self, mean=plain.restore(-change[None])[0])
 
+    def rotate(self, by_axis: Array) -> Array:
+        """Times `rotation`, which with many axes is slow, and is mostly the identity."""
+        is_identity = np.array_equal(self.rotation, np.eye(len(self.rotation)))
+        return by_axis if is_identity else by_axis @ self.rotation
+
     def t2(self, scores: Array) -> Array:
         return np.square(scores) @ self.inverse_deviations**2
 
@@ -95,9 +100,9 @@ class Projection:
     @cached_property
     def to_features(self) -> tuple[Array, Array]:
         """The features are z times this matrix, less this offset."""
-        mixing = self.rotation * self.inverse_deviations[:, None] if self.whiten else self.rotation
         matrix, offset = self._to_scores
-        return matrix @ mixing, offset @ mixing
+        units = self.inverse_deviations if self.whiten else 1
+        return self.rotate(matrix * units), self.rotate(offset * units)
 
     @cached_property
     def _to_scores(self) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .cells import CACHE_CELLS, Array
 
-_MOST_UNKNOWNS, _LEAST_SYSTEMS = 32, 64
+_MOST_UNKNOWNS, _LEAST_SYSTEMS = 32, 128
 """With more unknowns, or fewer systems, LAPACK is quicker though it takes them one by one."""
 _CALL_CELLS = 4_000
 """A further call takes as long as this many cells of systems."""
