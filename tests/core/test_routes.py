@@ -14,10 +14,10 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from rankfold import Reducer
 from rankfold.core import storage
 from rankfold.core.fit.options import FitOptions
+from rankfold.core.fit.splits import RowFolds, training_components
 from rankfold.core.model.inputs import InputSchema
 from rankfold.core.model.io import MODEL
 from rankfold.core.stats.covariance import RowCovariance
-from rankfold.core.stats.eigen import sketch
 from rankfold.core.stats.quantiles import (
     QUARTILES,
     SortedColumns,
@@ -25,6 +25,7 @@ from rankfold.core.stats.quantiles import (
 )
 from rankfold.core.stats.ranks import Grid, Ranks, streamed_quartiles
 from rankfold.core.stats.sampling import extent_of
+from rankfold.core.stats.sketching import sketch
 from rankfold.core.training import fit
 from rankfold.engines import ArrayTable, Cluster, Threads
 from rankfold.errors import DataError
@@ -192,6 +193,21 @@ def test_a_sketch_among_the_rows_of_a_wide_table_finds_its_clear_components(kind
     assert_allclose(found.values[:6], expected.explained_variance_, rtol=1e-5)
     assert angle(found.vectors[:, :6].T, expected.components_) < 1e-2
     assert_allclose(found.vectors.T @ found.vectors, np.eye(24), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("rows", "is_hinted"), [(150, False), (400, False), (150, True)])
+def test_folds_that_share_their_work_each_get_their_own_rows_components(kind, rows, is_hinted):
+    table, weights = Source(700, rank=6)(rows) + 1, np.linspace(0.5, 2, 700)
+    labels = np.arange(rows) % 7 % 5
+    hint = PCA(6).fit(table * weights).components_.T if is_hinted else None
+    folds = RowFolds(kind(table), labels, np.zeros(700))
+    components = training_components(folds, weights, 12, 0, hint)
+    for fold in range(5):
+        found = components(folds.split(fold))
+        expected = PCA(6, svd_solver="full").fit(table[labels != fold] * weights)
+        assert_allclose(found.values[:6], expected.explained_variance_, rtol=1e-3)
+        assert angle(found.vectors[:, :6].T, expected.components_) < 1e-2
 
 
 def test_a_wide_table_larger_than_its_budget():

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from rankfold.core.model.cells import Array, Matrix, locate, stored
+from rankfold.core.model.cells import Array, Matrix, is_sparse, locate, stored
 from rankfold.core.model.scaler import NO_CLIP, Scaler
 from rankfold.core.stats.quantiles import SortedColumns
 from rankfold.errors import DataError
@@ -46,6 +46,11 @@ class Cleaned:
         """With a copy of these rows of `z`, and their gaps. The rest still speaks of all rows."""
         z, gaps = _with_gaps(self.z, self.gaps, rows)
         return replace(self, z=z, gaps=gaps)
+
+    def for_filling(self) -> "Cleaned":
+        """If it has gaps, with its rows one after another in memory, for cores to share."""
+        is_by_column = not is_sparse(self.z) and not self.z.flags.c_contiguous
+        return self.only(np.arange(len(self.z))) if is_by_column and len(self.gaps) else self
 
 
 def with_bounds(scaler: Scaler, ordered: SortedColumns, earlier: Scaler | None = None) -> Scaler:

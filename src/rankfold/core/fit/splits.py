@@ -17,7 +17,8 @@ from rankfold.core.stats.covariance import (
     pool,
     projected_moments,
 )
-from rankfold.core.stats.eigen import Spectrum, sketch
+from rankfold.core.stats.eigen import Spectrum
+from rankfold.core.stats.sketching import FOLD_STEPS, sketch, sketch_without_each
 
 _PASSES = 25
 """A search of five splits goes over the covariance's cells about so many times."""
@@ -42,10 +43,6 @@ class Split:
     fold: int
     training: Covariance
     held_out: Covariance
-
-    def components(self, weights: Array, count: int, seed: int, hint: Array | None) -> Spectrum:
-        """Of the training rows. They are most of all rows, so one step follows a hint of those."""
-        return sketch(self.training, weights, count, seed, hint, hinted_steps=1)
 
 
 @dataclass(frozen=True)
@@ -99,8 +96,13 @@ class RowFolds:
     def rough(self) -> Covariance:
         """The total to six digits, for work that only counts components or starts a search."""
         if self._own.suits_float32:
-            return pool(self.prior, Stacked([*self._by_fold.values()]))
+            return pool(self.prior, self.stacked)
         return self.total
+
+    @property
+    def stacked(self) -> Stacked:
+        """Its own rows, fold by fold."""
+        return Stacked([*self._by_fold.values()])
 
     @cached_property
     def _own(self) -> RowCovariance:
@@ -137,6 +139,18 @@ class RowFolds:
 
 
 Folds = MatrixFolds | RowFolds
+
+
+def training_components(
+    folds: Folds, weights: Array, count: int, seed: int, hint: Array | None
+) -> Callable[[Split], Spectrum]:
+    """What gives the leading components of a split's training rows."""
+    together = None
+    if isinstance(folds, RowFolds) and folds.judged and not folds.prior:
+        together = sketch_without_each(folds.stacked, weights, count, seed, hint)
+    if together:
+        return lambda split: together[folds.judged.index(split.fold)]
+    return lambda split: sketch(split.training, weights, count, seed, hint, FOLD_STEPS)
 
 
 def each_split[Merged](function: Callable[[Split], Merged], folds: Folds) -> dict[int, Merged]:

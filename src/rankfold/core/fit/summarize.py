@@ -173,7 +173,7 @@ def summarize(
 
     plan, effective, sample_groups = plan_folds(sample, scaler, options.folds, groups)
     sample_folds = plan.of(sample.positions)
-    cleaned = clean(sample.values, scaler)
+    cleaned = clean(sample.values, scaler).for_filling()
     if not cleaned.kept.any():
         raise DataError("Every row is empty or made of gross errors; there is nothing to learn.")
     is_wanted = sample.is_whole or not as_matrix or target is not None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfold.core.fit.splits import Folds, Split, each_split
+from rankfold.core.fit.splits import Folds, Split, each_split, training_components
 from rankfold.core.model.cells import Array
 from rankfold.core.model.scaler import Scaler
 from rankfold.core.stats.covariance import Covariance, matrix_of
@@ -45,15 +45,13 @@ class NormalModels:
     def of(cls, folds: Folds, spectrum: Spectrum, depth: int, seed: int) -> "NormalModels":
         """`spectrum` and `depth` are as `correlation_spectrum` gives them."""
         weights = correlation_weights(folds.total)
-        hint = spectrum.hint(depth)
-
-        def factors(split: Split) -> Factors:
-            if depth == len(weights):
-                return full_factors(split.training, weights)
-            found = split.components(weights, depth, seed, hint)
-            return factors_of(split.training, weights, found, depth)
-
-        by_fold = each_split(factors, folds)
+        if depth == len(weights):
+            by_fold = each_split(lambda split: full_factors(split.training, weights), folds)
+        else:
+            components = training_components(folds, weights, depth, seed, spectrum.hint(depth))
+            by_fold = each_split(
+                lambda split: factors_of(split.training, weights, components(split), depth), folds
+            )
         return cls(factors_of(folds.total, weights, spectrum, depth), by_fold, depth)
 
     def shrunk(self, folds: Folds, spectrum: Spectrum, seed: int) -> "NormalModels":

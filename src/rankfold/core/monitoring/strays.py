@@ -15,12 +15,14 @@ from rankfold.core.fit.splits import Folds, MatrixFolds, RowFolds, moments_by_fo
 from rankfold.core.fit.summarize import Statistics
 from rankfold.core.model.cells import CACHE_CELLS, Array, is_sparse, row_blocks
 from rankfold.core.model.monitor import Spikes
+from rankfold.core.stats.cores import on_all_cores
 from rankfold.core.stats.factor_analysis import (
     LEAST_NOISE,
     correlation_spectrum,
     correlation_weights,
     factors_of,
 )
+from rankfold.core.stats.rough_fill import fill_on_all_cores
 from rankfold.core.stats.sampling import spread_positions
 from rankfold.core.stats.whitening import whitening_of
 
@@ -61,11 +63,12 @@ class StrayJudge:
 
     def strays(self, values: Array) -> Array:
         """A truth value for each row."""
-        blocks = (
-            _completed(values[rows], self.statistics, self.spike)[:, self.columns]
-            for rows in row_blocks(values, CACHE_CELLS)
-        )
-        return np.hstack([_distances(z, self.mean, self.whitening) > self.edge for z in blocks])
+
+        def among(rows: slice) -> Array:
+            z = _completed(values[rows], self.statistics, self.spike)[:, self.columns]
+            return _distances(z, self.mean, self.whitening) > self.edge
+
+        return np.hstack(on_all_cores(among, row_blocks(values, CACHE_CELLS), values.size))
 
 
 def find_strays(statistics: Statistics, sound: Array, spike: float) -> StrayJudge | None:
@@ -109,7 +112,7 @@ def find_strays(statistics: Statistics, sound: Array, spike: float) -> StrayJudg
 def only(statistics: Statistics, kept: Array) -> Statistics:
     """With the covariance of these rows of the sample alone, in the same units."""
     cleaned = clean(statistics.sample.values[kept], statistics.scaler)
-    statistics.factor_model.fill(cleaned.z, cleaned.gaps)
+    fill_on_all_cores(statistics.factor_model, cleaned.z, cleaned.gaps)
     labels = statistics.sample_folds[kept][cleaned.kept]
     rows, width = cleaned.z.shape
     folds: Folds = RowFolds(cleaned.z, labels, np.zeros(width))

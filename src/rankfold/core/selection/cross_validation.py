@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from rankfold.core.fit.splits import Folds, Split, each_split
+from rankfold.core.fit.splits import Folds, Split, each_split, training_components
 from rankfold.core.model.cells import CACHE_CELLS, Array
 from rankfold.core.model.projection import ROUNDING
 from rankfold.core.stats.covariance import degrees
@@ -42,9 +42,10 @@ def simplest(by_fold: Array) -> int:
 
 def cell_errors(folds: Folds, weights: Array, count: int, seed: int, hint: Array | None) -> Array:
     """(folds, k = 0 ... count). `weights` must bring each column's noise to unit variance."""
+    components = training_components(folds, weights, count, seed, hint)
 
     def errors(split: Split) -> Array:
-        spectrum = split.components(weights, count, seed, hint)
+        spectrum = components(split)
         values = np.maximum(spectrum.values[: min(count, spectrum.vectors.shape[1])], 1)
         factors = spectrum.vectors[:, : len(values)] * np.sqrt(1 - 1 / values)
         curve = error_curve(factors, *held_out_moments(split, weights, factors))

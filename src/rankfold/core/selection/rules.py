@@ -17,8 +17,9 @@ from rankfold.core.selection.cross_validation import Curve, Predicted, row_error
 from rankfold.core.selection.shared_rank import SharedRank, find_shared_rank
 from rankfold.core.selection.supervised import TargetScores, choose_supervised
 from rankfold.core.stats.cores import cores_from_blas
-from rankfold.core.stats.eigen import Spectrum, sketch, solver_for
+from rankfold.core.stats.eigen import Spectrum, solver_for
 from rankfold.core.stats.factor_analysis import FIRST_COUNT, MOST_FACTORS, correlation_weights
+from rankfold.core.stats.sketching import sketch
 from rankfold.errors import ConfigError
 
 CLOSE = 0.05

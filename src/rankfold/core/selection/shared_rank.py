@@ -17,7 +17,7 @@ from rankfold.core.model.projection import ROUNDING
 from rankfold.core.selection.cross_validation import Curve, cell_errors, simplest
 from rankfold.core.stats.autocorrelation import autocorrelation_of, series_of
 from rankfold.core.stats.covariance import Covariance, Moments, RowCovariance
-from rankfold.core.stats.eigen import SMALL, sketch
+from rankfold.core.stats.eigen import SMALL
 from rankfold.core.stats.factor_analysis import (
     FIRST_COUNT,
     LEAST_NOISE,
@@ -27,6 +27,7 @@ from rankfold.core.stats.factor_analysis import (
     factors_of,
     noise_edge,
 )
+from rankfold.core.stats.sketching import sketch
 from rankfold.core.stats.whitening import inverse_of
 
 _INVERTED_COLUMNS, _ROWS_PER_COLUMN = 1024, 3

@@ -20,9 +20,10 @@ from rankfold.core.model.cells import Array
 from rankfold.core.model.projection import ROUNDING, Projection
 from rankfold.core.selection.cross_validation import Curve, held_out_moments, simplest
 from rankfold.core.stats.covariance import MATRIX_COLUMNS, Covariance, Moments, RowCovariance
-from rankfold.core.stats.eigen import Spectrum, sketch, with_fixed_signs
+from rankfold.core.stats.eigen import Spectrum, with_fixed_signs
 from rankfold.core.stats.factor_analysis import FIRST_COUNT
 from rankfold.core.stats.rotation import varimax
+from rankfold.core.stats.sketching import sketch
 from rankfold.errors import DataError
 
 _LEAST_FEATURES = 6

@@ -184,10 +184,16 @@ class Stacked:
     def times(self, vectors: Array) -> Array:
         cells = sum(stored_cells(part.z) for part in self.parts)
         parts = on_all_cores(lambda part: row_product(part.z, vectors), self.parts, cells)
-        product = reduce(iadd, parts)
+        return self.from_product(reduce(iadd, parts), vectors)
+
+    def from_product(self, product: Array, vectors: Array) -> Array:
+        """`times`, made in place of the sum of the parts' `row_product`."""
         result: Array = centred_product(product, vectors, self.mean, self.rows)
         result += self.unseen[:, None] * vectors
         return result
+
+    def without(self, part: int) -> "Stacked":
+        return Stacked([*self.parts[:part], *self.parts[part + 1 :]])
 
     @property
     def z(self) -> Matrix:

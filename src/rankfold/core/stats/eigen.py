@@ -1,6 +1,5 @@
 """Leading eigenvalues and eigenvectors of a covariance, by the solver that suits its shape."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,8 +17,8 @@ from rankfold.core.stats.covariance import (
     Stacked,
     degrees,
 )
-from rankfold.core.stats.gram import axes_of, gram_of
-from rankfold.core.stats.whitening import WELL_CONDITIONED, orthonormal, whitening_of
+from rankfold.core.stats.gram import among, axes_of, gram_of
+from rankfold.core.stats.whitening import orthonormal
 
 Solver = Literal["covariance", "gram", "randomized"]
 
@@ -27,23 +26,17 @@ GRAM_ROWS = 2500
 """Up to this many rows, the product of a wide table with itself is quicker than iterating."""
 SMALL = 256
 """Up to this size a full eigendecomposition is as quick as finding a part of one."""
-_OVERSAMPLING = 8
+OVERSAMPLING = 8
 """Extra vectors in an iteration; Halko, Martinsson and Tropp advise five to ten."""
 ROUGH_STEPS = 5
 """Enough for a component of twice the noise's variance to emerge from a random start."""
-_HINTED_STEPS = 2
-"""Enough to follow such components from one weighting of the columns to another."""
-_SEARCH_IN_ROWS = 20
-"""For each vector, a search without a hint takes as long as the Gram matrix of this many rows."""
 _GAP = 3.0
 """With this ratio of eigenvalues, one step leaves a ninth of the variance that a hint had wrong."""
-_TINY = 64
-"""Up to this size a full eigendecomposition is as quick as following a hint."""
 _MOST_STEPS = 12
 """Components that have not settled by then are mixtures of noise, and one is as good as another."""
 _SETTLED = 1e-12
 """A vector's image is this much longer than its eigenvalue when it is right to six digits."""
-_FEW_VECTORS = 4
+FEW_VECTORS = 4
 """Past one in this many of all vectors, finding all is as quick."""
 _LAPACK_BLOCK = 64
 """Workspace for each row: with less, LAPACK falls back to its unblocked, slower routines."""
@@ -109,16 +102,17 @@ def decompose(
     ):
         covariance = covariance.moments()
     if isinstance(covariance, Moments) and (
-        wanted is None or len(weights) <= max(MATRIX_COLUMNS, _FEW_VECTORS * count)
+        wanted is None or len(weights) <= max(MATRIX_COLUMNS, FEW_VECTORS * count)
     ):
-        return _leading(covariance.matrix(weights), count)
+        return leading_eigenpairs(covariance.matrix(weights), count)
     if isinstance(covariance, RowCovariance) and covariance.rows <= GRAM_ROWS:
-        gram = gram_of(covariance.z, weights)
-        by_row = _leading(gram.products / degrees(gram.rows), count)
-        axes = axes_of(covariance.z, weights, by_row.values, by_row.vectors[:, :count])
+        rows = np.arange(round(covariance.rows))
+        gram = among(gram_of(covariance.z, weights), rows)
+        by_row = leading_eigenpairs(gram.products / degrees(gram.rows), count)
+        axes = axes_of(covariance.z, rows, weights, by_row.values, by_row.vectors[:, :count])
         return Spectrum(by_row.values, axes)
     exact = count if wanted is None else wanted.shape[1]
-    start = _start(len(weights), count, seed, wanted)
+    start = first_guess(len(weights), count, seed, wanted)
     return iterate(covariance, weights, start, _MOST_STEPS, exact).first(count)
 
 
@@ -127,72 +121,19 @@ def reweighted(vectors: Array, before: Array, after: Array) -> Array:
     return vectors * np.divide(after, before, out=0 * after, where=before > 0)[:, None]
 
 
-def sketch(
-    covariance: Covariance,
-    weights: Array,
-    count: int,
-    seed: int,
-    hint: Array | None = None,
-    hinted_steps: int = _HINTED_STEPS,
-) -> Spectrum:
-    """As `decompose`, but only as exact as choosing k needs.
-
-    Components that stand clear of the noise come out right, and the others as other mixtures of
-    that noise. `hint` is a guess at the clear ones; for a fold, see `Spectrum.hint`.
-    """
-    worth = max(SMALL, _FEW_VECTORS * count) if hint is None else max(_TINY, 2 * count)
-    if min(len(weights), covariance.rows) <= worth:
-        return decompose(covariance, weights, count, seed)
-    if hint is None and isinstance(covariance, Moments):
-        covariance = covariance.in_float32()
-    elif hint is None and isinstance(covariance, RowCovariance | Stacked):
-        most_rows = min(_SEARCH_IN_ROWS * (count + _OVERSAMPLING), len(weights) / 2, GRAM_ROWS)
-        if covariance.rows < most_rows:
-            return _sketch_by_rows(covariance, weights, count, seed)
-    image = _start(len(weights), count, seed, hint)
-    for _ in range(ROUGH_STEPS - 1 if hint is None else hinted_steps):
-        basis, image = _step(covariance, weights, image)
-    return _nystrom(basis, image).first(count)
-
-
-def _sketch_by_rows(
-    covariance: RowCovariance | Stacked, weights: Array, count: int, seed: int
-) -> Spectrum:
-    """Steps among the rows are shorter. What estimated gaps hide is added along the axes found."""
-    z = covariance.z
-    gram, start = gram_of(z, weights).in_float32(), _start(z.shape[0], count, seed, None)
-    by_row = iterate(gram, np.ones(len(start)), start, ROUGH_STEPS).first(count)
-    axes = axes_of(z, weights, by_row.values, by_row.vectors)
-    return Spectrum(by_row.values + (covariance.unseen * weights**2) @ np.square(axes), axes)
-
-
-def _start(size: int, count: int, seed: int, hint: Array | None) -> Array:
+def first_guess(size: int, count: int, seed: int, hint: Array | None) -> Array:
+    """At `count` eigenvectors and a few more: the hint, and random vectors for the rest."""
     known = np.empty((size, 0)) if hint is None else hint
-    more = min(count + _OVERSAMPLING, size) - known.shape[1]
+    more = min(count + OVERSAMPLING, size) - known.shape[1]
     return np.hstack([known, np.random.default_rng(seed).uniform(-1, 1, (size, more))])
 
 
-def _step(covariance: Covariance, weights: Array, vectors: Array) -> tuple[Array, Array]:
+def step(covariance: Covariance, weights: Array, vectors: Array) -> tuple[Array, Array]:
     """An orthonormal basis of the vectors, and its image."""
     basis = orthonormal(vectors)
     image = covariance.times(basis * weights[:, None])
     image *= weights[:, None]
     return basis, image
-
-
-def _nystrom(basis: Array, image: Array) -> Spectrum:
-    """Eigenpairs within the image, which is a step further than the basis at no further product.
-
-    Where the covariance has too low a rank to give the image right angles, the basis must do.
-    """
-    inner = basis.T @ image
-    with suppress(np.linalg.LinAlgError):
-        root = image @ whitening_of(inner)
-        small = _eigen(root.T @ root)
-        if small.values[-1] > WELL_CONDITIONED**2 * small.values[0]:
-            return Spectrum(small.values, root @ (small.vectors / np.sqrt(small.values)))
-    small = _eigen(inner)
-    return Spectrum(small.values, basis @ small.vectors)
 
 
 def iterate(
@@ -201,8 +142,8 @@ def iterate(
     """Randomized SVD's subspace iteration, ended early once `exact` vectors stop moving."""
     image = start
     for _ in range(steps):
-        basis, image = _step(covariance, weights, image)
-        small = _eigen(basis.T @ image)
+        basis, image = step(covariance, weights, image)
+        small = eigenpairs(basis.T @ image)
         image = image @ small.vectors
         # An eigenvector's image is as long as its eigenvalue; any other vector's is longer.
         lengths = np.sqrt(np.einsum("ij,ij->j", image, image))
@@ -218,16 +159,16 @@ def with_fixed_signs(vectors: Array) -> Array:
     return vectors * np.where(vectors[largest, np.arange(vectors.shape[1])] < 0, -1, 1)
 
 
-def _eigen(matrix: Array) -> Spectrum:
+def eigenpairs(matrix: Array) -> Spectrum:
     with cores_to_blas(len(matrix) > _ON_ONE_CORE):
         values, vectors = np.linalg.eigh(matrix)
     return Spectrum(np.maximum(values[::-1], 0), np.ascontiguousarray(vectors[:, ::-1]))
 
 
-def _leading(matrix: Array, count: int) -> Spectrum:
+def leading_eigenpairs(matrix: Array, count: int) -> Spectrum:
     """Every eigenvalue but perhaps only `count` vectors, which takes half the time of `eigh`."""
-    if (size := len(matrix)) <= max(SMALL, _FEW_VECTORS * count):
-        return _eigen(matrix)
+    if (size := len(matrix)) <= max(SMALL, FEW_VECTORS * count):
+        return eigenpairs(matrix)
     work = _LAPACK_BLOCK * size
     with cores_to_blas(size > _ON_ONE_CORE):
         packed, main, side, factors, _ = lapack.dsytrd(matrix.T, lower=1, lwork=work, overwrite_a=1)

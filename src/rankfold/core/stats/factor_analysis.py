@@ -9,7 +9,8 @@ from rankfold.core.model.cells import Array
 from rankfold.core.model.factor_model import FactorModel
 from rankfold.core.model.projection import ROUNDING
 from rankfold.core.stats.covariance import Covariance, matrix_of
-from rankfold.core.stats.eigen import SMALL, Spectrum, decompose, sketch
+from rankfold.core.stats.eigen import SMALL, Spectrum, decompose
+from rankfold.core.stats.sketching import sketch
 from rankfold.core.stats.whitening import whitening_of
 
 FIRST_COUNT = 24

@@ -14,8 +14,8 @@ _MANY_AXES = 400
 """With more, their products are long enough to be worth the threads of BLAS."""
 
 
-def gram_of(z: Matrix, weights: Array) -> Moments:
-    """Of the centred columns times `weights`, as if each row were a column."""
+def gram_of(z: Matrix, weights: Array) -> Array:
+    """Of the columns times `weights`, uncentred."""
 
     def of_columns(some: slice) -> Array:
         columns, own = z.T[some], weights[some, None].astype(z.dtype)
@@ -24,17 +24,22 @@ def gram_of(z: Matrix, weights: Array) -> Moments:
 
     if is_sparse(z):
         weighted = z.multiply(weights).tocsr()
-        gram = dense(weighted @ weighted.T)
-    else:
-        gram = reduce(iadd, in_parts(of_columns, z.shape[1], z.size)).astype(float, copy=False)
+        return dense(weighted @ weighted.T)
+    return reduce(iadd, in_parts(of_columns, z.shape[1], z.size))
+
+
+def among(products: Array, rows: Array) -> Moments:
+    """From `gram_of`: that of these rows about their own mean, as if each row were a column."""
+    gram = products.take(rows, axis=0).take(rows, axis=1).astype(float, copy=False)
     gram -= gram.mean(axis=0)
     gram -= gram.mean(axis=1, keepdims=True)
     return Moments(len(gram), np.zeros(len(gram)), gram)
 
 
-def axes_of(z: Matrix, weights: Array, values: Array, by_row: Array) -> Array:
-    """The covariance's eigenvectors, from some eigenpairs of `gram_of`."""
-    left = (by_row - by_row.mean(axis=0)).T.astype(z.dtype)  # which centres the columns too
+def axes_of(z: Matrix, rows: Array, weights: Array, values: Array, by_row: Array) -> Array:
+    """The eigenvectors of these rows' covariance, from some eigenpairs of their Gram matrix."""
+    left = np.zeros((by_row.shape[1], z.shape[0]), z.dtype)
+    left[:, rows] = (by_row - by_row.mean(axis=0)).T  # which centres the columns too
     with cores_to_blas(len(left) > _MANY_AXES):
         vectors = np.asarray(left @ z, np.float64).T
         vectors *= weights[:, None]
