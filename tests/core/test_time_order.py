@@ -236,6 +236,15 @@ def test_a_short_wide_history_keeps_the_rate():
     assert Reducer(3, time_order=True).fit(table[:200]).diagnose(table[200:]).alarm.mean() < 0.03
 
 
+def test_gaps_among_many_weak_relations_keep_the_rate():
+    rates = []
+    for rng in map(np.random.default_rng, range(2)):
+        axes = np.linalg.qr(rng.normal(size=(200, 200)))[0]
+        table = hide(rng.normal(size=(3000, 200)) * np.arange(1, 201) ** -0.6 @ axes, 0.05, rng)
+        rates.append(Reducer(time_order=True).fit(table[:1000]).diagnose(table[1000:]).alarm.mean())
+    assert 0.001 < np.mean(rates) < 0.012
+
+
 def test_familiar_spikes_beside_gaps_raise_no_alarm():
     source = Source(kind="in time order")
     table = source(2000, 0.05)

@@ -222,13 +222,20 @@ def _innovation_models(
 
 
 def _held_out_distances(models: NormalModels, rows: Array, folds: Array) -> Array:
-    """As large as those of new rows will be under the model of all folds."""
+    """As large as those of new rows will be under the model of all folds.
+
+    A model's own rows are too near by about as much as new rows are too far, and both fall as one
+    over its rows. That gives the excess of a fold's smaller model, whatever shrinkage and gaps do.
+    """
     distances = np.full(len(rows), np.nan)
     for fold, factors in models.by_fold.items():
-        inside = folds == fold
-        excess = models.inflation(int((~inside).sum())) / models.inflation(len(rows))
-        distances[inside] = sequence.distances_of(rows[inside], factors.factor_model()) / excess
-    return distances
+        distances[folds == fold] = sequence.distances_of(
+            rows[folds == fold], factors.factor_model()
+        )
+    own = sequence.distances_of(rows, models.whole.factor_model())
+    judged = (distances > 0) & (own > 0)
+    ratio = np.median(distances[judged] / own[judged]) if judged.any() else 1
+    return distances / ratio ** (1 / (2 * len(models.by_fold) - 1))
 
 
 def _student(rows: int, rate: float) -> float:
