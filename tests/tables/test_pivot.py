@@ -77,13 +77,20 @@ def test_both_hours_are_kept_when_the_clocks_go_back(read, minutes, listed):
     assert "Passed over" not in table.notes[0]
 
 
+def test_hours_that_sorting_has_mixed_are_counted_and_explained(read):
+    frame = long(np.tile(VALUES, (2, 1)), step="30min")
+    frame.loc[18:, "Timestamp"] -= pd.Timedelta(hours=1)
+    note = read(frame.sort_values("Timestamp", kind="stable")).notes[0]
+    assert "of the same tag and time: 6. If the clocks went back" in note
+
+
 @pytest.mark.parametrize(("step", "correction"), [("h", 0), ("10min", 1), ("D", 1)])
 def test_a_time_that_is_exported_twice_is_no_change_of_the_clocks(read, step, correction):
     frame = long(step=step)
     stale = frame[9:12].assign(Value=frame["Value"] + correction)
     table = read(pd.concat([frame[:9], stale, frame[9:]]))
     assert_wide(table)
-    assert table.notes[0].endswith("of the same tag and time: 3.")
+    assert table.notes[0].count("of the same tag and time: 3.") == 1
 
 
 @pytest.mark.parametrize("cell", ["soon", "31/02/2024", None])

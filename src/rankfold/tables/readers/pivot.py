@@ -58,6 +58,7 @@ _HOLD_QUANTILE = 0.95
 """A reading stands as long as this share of its tag's intervals last. A longer one is an outage."""
 _MOST_REPEATED = 0.05
 """Exports overlap by a few readings. More repeats mean that another column parts the rows."""
+_BOTH_HOURS = "If the clocks went back, export the times with their offset to keep both hours."
 _QUALITIES_SHOWN = 6
 """In a message: a historian has a few grades each of good, uncertain and bad."""
 
@@ -203,7 +204,8 @@ def pivoted(
     if repeated > _MOST_REPEATED * len(order):
         raise DataError(
             f"It has several readings of one {rule.tag!r} at one {rule.time!r}. Keep one source's "
-            "rows, name other columns with input.pivot_columns, or set input.pivot to false."
+            "rows, name other columns with input.pivot_columns, or set input.pivot to false. "
+            + _BOTH_HOURS
         )
     intervals = [each[each > 0] for each in intervals]
     seconds = rule.seconds if settings.pivot_seconds is None else settings.pivot_seconds
@@ -245,7 +247,8 @@ def pivoted(
         f"of bad quality, and so gaps: {bad.sum():,}."
     )
     if repeated:
-        note += f" Passed over for a later reading of the same tag and time: {repeated:,}."
+        note += f" Passed over for a later reading of the same tag and time: {repeated:,}. "
+        note += _BOTH_HOURS
     return streamed(tables(), [note], {columns[0]: "date or time"}), rule
 
 
