@@ -26,8 +26,9 @@ _BAND_COLUMNS = 64
 """As many columns as stay well under `_READER_BYTES`."""
 _SMALLER_CHUNKS = 4
 """Times smaller, where the open columns take most of a worker's memory already."""
-_BUFFER_BYTES = 2**16
-"""For each open column. Without a buffer, Arrow reads a column's whole row group at once."""
+_BUFFER_BYTES = 2**14
+"""For each open column: enough for a page's header. Without a buffer, Arrow reads a column's whole
+row group at once."""
 _FOOTERS = 4
 """Files are read in order, so workers are in only a few at a time."""
 
