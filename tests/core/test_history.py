@@ -12,7 +12,7 @@ from rankfold.core import training
 from rankfold.core.fit.options import FitOptions
 from rankfold.core.model.inputs import InputSchema
 from rankfold.core.monitoring import upsets
-from simulated import DRAWS, Source, in_chunks
+from simulated import DRAWS, Source, hide, in_chunks
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -120,6 +120,22 @@ def test_neither_a_long_tail_nor_a_large_class_makes_strays(kind):
     assert not len(strays_of(table))
     table[source.rng.random(1000) < 0.22] += 4 * source.rng.normal(size=20)
     assert not len(strays_of(table))
+
+
+@pytest.mark.parametrize("kind", ["counts", "a square", "a flag with gaps"])
+def test_the_usual_shapes_of_real_columns_make_no_strays(kind):
+    source = Source(6)
+    table, rng = source(8000), source.rng
+    if kind == "counts":
+        table[:, 0] = rng.lognormal(3, 2, len(table)).round()
+    elif kind == "a square":
+        table[:, 0] = rng.lognormal(3, 0.7, len(table))
+        table[:, 1] = table[:, 0] ** 2
+    else:
+        table[:, 0] = hide((table[:, 0] + rng.normal(size=len(table)) > 1.4) * 1.0, 0.45, rng)
+    reducer = Reducer().fit(table[:4000])
+    assert not len(reducer.stray_rows_)
+    assert reducer.diagnose(table[4000:]).alarm.mean() < 0.02
 
 
 def test_rows_left_out_as_gross_errors_set_no_limit():

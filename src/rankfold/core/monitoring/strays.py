@@ -22,6 +22,7 @@ from rankfold.core.stats.factor_analysis import (
     correlation_weights,
     factors_of,
 )
+from rankfold.core.stats.quantiles import SortedColumns
 from rankfold.core.stats.rough_fill import fill_on_all_cores
 from rankfold.core.stats.sampling import spread_positions
 from rankfold.core.stats.whitening import whitening_of
@@ -42,10 +43,14 @@ _CHANCE = 1e-3
 """So many rows pass a gap that such a tail would give them this rarely."""
 _FEWEST = np.log(_CHANCE) / np.log(_PASSING)
 """Ten: fewer far rows cannot show a gap, which ends the search in most tables at once."""
-_EMPTY = 0.02
-"""A gap holds at most this share of the rows. A tail so long that it has no mean holds more."""
+_DIP = 0.5
+"""A gap holds at most this share of the rows of some later band. A tail may be so long that it has
+no mean, but each of its bands still holds fewer rows than the one before."""
 _LEAST_DISTINCT = 0.2
 """With a smaller share of distinct values a column is a flag or a setting, and full of gaps."""
+_MIDDLE, _LOPSIDED = (0.2, 0.5, 0.8), 1.7
+"""A column is skewed if one side of its middle is this many times as long as the other. Its own
+tail then hides any gap. Strays alone make one side 1.4 times as long at most."""
 _TOGETHER = 0.5
 """If this share of them follow one another they are a mode or a period, which `upsets` judges."""
 _FAR = 100.0
@@ -83,12 +88,10 @@ def find_strays(statistics: Statistics, sound: Array, spike: float) -> StrayJudg
         return None
     columns = columns[spread_positions(len(columns), count)]
     chosen = sound[spread_positions(len(sound), rows)]
-    z = _completed(values[chosen], statistics, spike)[:, columns]
-    ordered = np.sort(z[:: rows // _LEAST_ROWS], axis=0)
-    varied = (np.diff(ordered, axis=0) > 0).mean(axis=0) >= _LEAST_DISTINCT
-    if not varied.any():
+    columns = columns[_can_show_a_gap(values[np.ix_(chosen, scaler.source[columns])])]
+    if not len(columns):
         return None
-    z, columns = z[:, varied], columns[varied]
+    z = _completed(values[chosen], statistics, spike)[:, columns]
 
     distances = np.einsum("ij,ij->i", z, z)
     for _ in range(_STEPS):
@@ -132,6 +135,14 @@ def only(statistics: Statistics, kept: Array) -> Statistics:
     )
 
 
+def _can_show_a_gap(values: Array) -> Array:
+    """Which columns are neither flags nor skewed, by their cells as read and not as estimated."""
+    some = np.sort(values[:: len(values) // _LEAST_ROWS], axis=0)
+    sides = np.diff(SortedColumns.of(values).quantiles(np.array(_MIDDLE)), axis=0)
+    is_varied = (some[1:] > some[:-1]).mean(axis=0) >= _LEAST_DISTINCT
+    return np.asarray(is_varied & (sides.max(axis=0) <= _LOPSIDED * sides.min(axis=0)))
+
+
 def _completed(values: Array, statistics: Statistics, spike: float) -> Array:
     """Z-scores, with gaps estimated. So is a lone spike: a bad reading makes no stray."""
     scaler = statistics.scaler
@@ -157,11 +168,12 @@ def _distances(z: Array, mean: Array, whitening: Array) -> Array:
 
 def _gap(distances: Array) -> float:
     """The distance that parts the strays from the rest, or infinity."""
-    rows = len(distances)
-    far = np.sort(distances)[-round(_MOST_SHARE * rows) - 1 :]
+    far = np.sort(distances)[-round(_MOST_SHARE * len(distances)) - 1 :]
     entering = np.arange(len(far))[::-1]
     passing = len(far) - np.searchsorted(far, _BAND * far, side="right")
     is_gap = bdtrc(passing - 1, entering, _PASSING) < _CHANCE
-    is_gap &= entering - passing <= _EMPTY * rows
+    inside = entering - passing
+    fullest = np.maximum.accumulate(np.append(0, inside[::-1] + 1))  # by how many rows are left
+    is_gap &= inside <= _DIP * fullest[passing]
     # The first band that will do still begins among the last normal rows.
     return float(far[is_gap.argmax()] * np.sqrt(_BAND)) if is_gap.any() else np.inf
