@@ -77,6 +77,25 @@ def test_classes_with_most_labels_missing(classes):
     assert r2(reducer, table, amount) > 0.75
 
 
+def test_a_count_with_few_values_is_predicted_as_an_amount():
+    table, amount = hidden_in_the_noise(600)
+    counts = np.round(np.exp(0.7 * amount / amount.std())).clip(max=15)
+    as_classes, as_amounts = (
+        Reducer(supervised=True).fit(table, each) for each in (counts, counts + 0.5)
+    )
+    assert r2(as_classes, table, counts) > r2(as_amounts, table, counts) - 0.02
+
+
+def test_classes_of_one_size_give_the_same_features_numbered_or_named():
+    table, amount = hidden_in_the_noise(600)
+    numbers = pd.qcut(amount, 6, labels=False)
+    named, numbered = (
+        Reducer(supervised=True).fit(table, each).components_
+        for each in (np.array([*"abcdef"])[numbers], numbers)
+    )
+    assert_allclose(named, numbered)
+
+
 def test_a_skewed_column_is_transformed_only_where_that_helps():
     rng = np.random.default_rng(0)
     table = rng.lognormal(size=(2000, 6))

@@ -3,6 +3,7 @@
 Labelled rows are *extended*: their z-scores, then an arcsinh of each skewed one, then the target.
 """
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +22,12 @@ _FOOT = 0.01
 """The arcsinh starts at this quantile on the column's short side, as a logarithm does at zero."""
 _SLOPE = 3.0
 """It is straight within a third of a robust deviation of there, and a logarithm beyond."""
+_LEAST_NUMBERED = 5
+"""With fewer classes, predicting each comes close to predicting their number."""
+_THIN = 0.5
+"""Of the average class's rows. Where the ends are fuller, learning the numbers cost real classes
+more than it gained."""
+_WHOLE = re.compile(r"-?[0-9]{1,15}")
 _NO_FOLD = -1
 """The fold of a row without a label."""
 
@@ -56,7 +63,7 @@ class Extension:
     name: str
     classes: tuple[str, ...] | None
     center: float
-    """Of an amount, as is `scale`."""
+    """Of an amount, as is `scale`. That is zero for classes that are no amounts as well."""
     scale: float
     arcsinh: Arcsinh
 
@@ -66,6 +73,8 @@ class Extension:
         labels = target.labels[target.is_labelled]
         if not len(labels) or labels.min() == labels.max():
             raise DataError(f"The target {target.name!r} needs at least two different values.")
+        if target.classes:
+            labels = _as_amounts(labels, target.classes)
         center, scale = float(labels.mean()), float(labels.std())
         return cls(target.name, target.classes, center, scale, _for_skewed(z, numbers))
 
@@ -73,11 +82,22 @@ class Extension:
     def outputs(self) -> int:
         return len(self.classes) if self.classes else 1
 
+    @property
+    def metric(self) -> str:
+        if not self.classes:
+            return "R²"
+        return "R² of the class indicators" + " and their number" * bool(self.scale)
+
     def coded(self, labels: Array) -> Array:
         """(rows, outputs): an amount standardised, or one indicator per class. NaN is no label."""
         if not self.classes:
             return (labels[:, None] - self.center) / self.scale
-        return np.where(labels[:, None] < 0, np.nan, labels[:, None] == np.arange(self.outputs))
+        coded = np.where(labels[:, None] < 0, np.nan, labels[:, None] == np.arange(self.outputs))
+        if self.scale:
+            # Indicators add up to one, which leaves their sum free to carry the amount.
+            amounts = np.array(self.classes, float)[labels, None]
+            coded += (amounts - self.center) / self.scale / np.sqrt(self.outputs)
+        return coded
 
     def extended(self, z: Matrix, labels: Array) -> Matrix:
         if is_sparse(z):
@@ -132,6 +152,16 @@ class Supervision:
         factor, offset = np.pad(factor, extra, constant_values=1), np.pad(offset, extra)
         moments = self.moments.converted(factor, offset) if self.moments else None
         return replace(self, extension=extension, moments=moments)
+
+
+def _as_amounts(labels: Array, classes: tuple[str, ...]) -> Array:
+    """Numbered classes that thin out at one end may be counts or ratings. Others give zero."""
+    if len(classes) >= _LEAST_NUMBERED and all(map(_WHOLE.fullmatch, classes)):
+        amounts = np.array(classes, float)[labels]
+        counts = np.unique(amounts, return_counts=True)[1]
+        if min(counts[0], counts[-1]) < _THIN * counts.mean():
+            return amounts
+    return np.zeros(1)
 
 
 def _for_skewed(z: Matrix, numbers: int) -> Arcsinh:

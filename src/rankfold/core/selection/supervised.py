@@ -90,7 +90,7 @@ def choose_supervised(statistics: Statistics, principal: Spectrum, asked: int | 
     curve = Curve.of("target", errors)
     scores = TargetScores(
         name=extension.name,
-        metric="R² of the class indicators" if extension.classes else "R²",
+        metric=extension.metric,
         supervised=1 - curve.error,
         unsupervised=1 - Curve.of("target", unsupervised.errors).error,
         all_columns=float(1 - trials[0].ridge.mean(axis=0).min() / errors[:, 0].mean()),
