@@ -67,3 +67,13 @@ def test_forgetting_follows_a_turning_subspace():
         faithful.partial_fit(batch)
     assert angle(forgetful.components_ * forgetful.scale_, end) < 0.1
     assert angle(faithful.components_ * faithful.scale_, end) > 0.5
+
+
+def test_rows_are_no_drift_once_an_update_has_replaced_the_components():
+    source, rng = Source(6, 2), np.random.default_rng(0)
+    first, later = source(3000), source(3000)
+    far = rng.lognormal(0, 1.5, 3000)  # which drift clips, and a fit does not
+    later[:, :2] += np.column_stack([far, np.minimum(far, 3)])
+    reducer = Reducer(3, scaling="standard").fit(first).partial_fit(later)
+    turn = next(each for each in reducer.drift(later).signals if each.name == "rotation")
+    assert not turn.drifted

@@ -227,13 +227,15 @@ class Baseline:
     def mixed(self, other: "Baseline", share: float) -> "Baseline":
         """The baseline of both sets of rows. `other` is later, and has `share` of the weight."""
         own = 1 - share
+        # Those were measured on the earlier components, which as many new rows may have replaced.
+        kept = max(own - share, 0)
         return replace(
             other,
             columns=self.columns.mixed(other.columns, share),
             autocorrelation=own * self.autocorrelation + share * other.autocorrelation,
             error=own * self.error + share * other.error,
             error_deviation=own * self.error_deviation + share * other.error_deviation,
-            component_changes=self.component_changes,
+            component_changes=kept * self.component_changes + (1 - kept) * other.component_changes,
             upset_signals=self.upset_signals,
             upset_columns=self.upset_columns,
         )

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from rankfold.core.model.cells import Array, Matrix, dense
+from rankfold.core.model.inputs.categories import least_rows
 from rankfold.core.model.model import Model
 from rankfold.core.monitoring.baseline import (
     MISSING,
@@ -138,6 +139,8 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
     change, observed = _change(readings, baseline.columns)
     chance = Chance.of(model, baseline, sample, observed)
     sizes, limits = _column_signals(baseline, change, chance)
+    # Levels were chosen on the training rows, so any batch has more of the rest. It has a signal.
+    sizes[:, _other_levels(model)] = 0
 
     signals = [
         _alarm_rate(baseline, alarms, sample.table_rows, chance),
@@ -149,7 +152,7 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
         signals.append(Signal.of(_COLUMN_KINDS[row], sizes[row, at], limits[row, at]))
     columns = _culprits(model, baseline, values, change, sizes, limits)
 
-    for kind, at, shares, bounds in _share_signals(model, values, chance):
+    for kind, at, shares, bounds in _share_signals(model, values, chance, baseline.rows):
         worst = np.argsort(-shares / bounds)
         signals.append(Signal.of(kind, shares[worst[0]], bounds[worst[0]]))
         columns |= {
@@ -279,8 +282,17 @@ def _culprits(
     return found
 
 
+def _other_levels(model: Model) -> Array:
+    """Which z-scores are the indicators of rare and unseen levels."""
+    scaler = model.scaler
+    is_other = np.zeros(len(scaler.source), bool)
+    for column, block in scaler.categories:
+        is_other[block] = scaler.levels_of(block) == len(model.inputs.levels[model.columns[column]])
+    return is_other
+
+
 def _share_signals(
-    model: Model, values: Matrix, chance: Chance
+    model: Model, values: Matrix, chance: Chance, rows: float
 ) -> list[tuple[SignalKind, Array, Array, Array]]:
     """For what has no z-score: each kind's columns, their shares of the rows, and their limits."""
     scaler, monitor, typical = model.scaler, model.monitor, chance.typical()
@@ -288,14 +300,13 @@ def _share_signals(
     if names := list(model.inputs.levels):
         at = np.array([model.columns.index(name) for name in names])
         other = np.array([len(model.inputs.levels[name]) for name in names])
-        usual = np.zeros(len(model.columns))
-        for column, block in scaler.categories:
-            codes = scaler.levels_of(block)
-            is_other = codes == len(model.inputs.levels[model.columns[column]])
-            usual[column] = scaler.median[block][is_other].sum()
+        usual = scaler.by_column(scaler.median * _other_levels(model))
         # Levels that just passed for common in training are rare in the next batch, and new ones
-        # come: a column that has rare levels may have twice as many rows of them.
-        plausible = np.minimum(2 * usual[at], 1)
+        # come: a column that has rare levels may have twice as many rows of them, and those too.
+        is_indicator = np.arange(len(scaler.source)) >= scaler.numbers
+        just_passed = is_indicator & (np.round(scaler.median * rows) < least_rows(rows) + 1)
+        borderline = scaler.by_column(scaler.median * just_passed) * (usual > 0)
+        plausible = np.minimum(2 * usual[at] + borderline[at], 1)
         bounds = typical.bound(np.sqrt(usual[at] * (1 - usual[at])), 1, len(at))
         limits = plausible + np.hypot(_SHARE_MATTERS, bounds)
         signals.append(

@@ -9,6 +9,7 @@ import numpy as np
 from rankfold.core.fit.summarize import Statistics
 from rankfold.core.model.cells import CACHE_CELLS, Array, Matrix, is_sparse, row_blocks
 from rankfold.core.model.monitor import Setup
+from rankfold.core.model.projection import ROUNDING
 from rankfold.core.monitoring import upsets
 from rankfold.core.monitoring.findings import Grounds, Period
 from rankfold.core.monitoring.subset import Subset, rows_at, take
@@ -161,7 +162,7 @@ def _upsets(
 def _flows(series: Array) -> bool:
     """In a series in time, two steps go further than one. In a sorted table they do not."""
     one, two = step_sizes(series, 1), step_sizes(series, 2)
-    return bool(np.median((two - one) / np.maximum(one, np.finfo(float).tiny)) > _FURTHER)
+    return bool(np.median((two - one) / np.maximum(one, ROUNDING)) > _FURTHER)
 
 
 def _is_a_machine(rows: Array, timeline: Timeline) -> bool:

@@ -60,6 +60,11 @@ def encode(column: Any, levels: Sequence[str], gaps: Sequence[str] = ()) -> Arra
     return np.array([codes.get(label, len(levels)) for label in labels], np.float64)[positions]
 
 
+def least_rows(rows: float) -> float:
+    """In which a label must occur to be a level, among so many."""
+    return max(2, min(_LEAST_ROWS, _LEAST_SHARE * rows))
+
+
 @dataclass(frozen=True)
 class LabelCounts:
     """How often each label occurs in a column. It merges, whatever the chunks."""
@@ -99,5 +104,5 @@ class LabelCounts:
 
     def _common(self) -> Counter[str]:
         counts = self.counts or Counter()
-        least = max(2, min(_LEAST_ROWS, _LEAST_SHARE * counts.total()))
+        least = least_rows(counts.total())
         return Counter({label: count for label, count in counts.items() if count >= least})
