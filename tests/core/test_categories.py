@@ -68,3 +68,28 @@ def test_text_is_judged_by_its_cells_and_not_by_its_distinct_labels(table, dtype
     rare_numbers = np.resize(["on"] * 50 + ["off"] * 47 + ["1", "2", "3"], len(table))
     table = table.assign(state=pd.Series(rare_numbers, dtype=dtype))
     assert {"on", "off"} <= set(InputSchema.infer(table).levels["state"])
+
+
+def test_grades_with_a_word_among_them_are_a_category(table):
+    children = np.resize(["0", "1", "2", "3+"], len(table))
+    assert set(InputSchema.infer(table.assign(n=children)).levels["n"]) == {"0", "1", "2", "3+"}
+    for cells in (["0", "1"] * 20 + ["err"], [*map(str, range(20, 40)), *["err"] * 5]):
+        with pytest.raises(ValueError, match="'n' holds 'err'"):
+            Reducer().fit(table.assign(n=np.resize(cells, len(table))))
+
+
+@pytest.mark.parametrize("form", ["{} Q1", "{}Q3", "Q2-{}", "{}-W07", "{} Jan", "{}M03"])
+def test_quarters_weeks_and_months_are_times(table, form):
+    periods = [form.format(2000 + row // 200) for row in range(len(table))]
+    assert InputSchema.infer(table.assign(p=periods)).ignored == {"p": "date or time"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_category_of_many_rare_levels_is_no_drift_until_they_are_new(seed):
+    source = Source(5, 2, seed=seed)
+    table = pd.DataFrame(source(340)).add_prefix("x")
+    table["team"] = source.rng.permutation(np.arange(340) % 70).astype(str)
+    reducer = Reducer(categories=["team"]).fit(table[:170])
+    assert not reducer.drift(table[170:]).drifted
+    [culprit] = reducer.drift(table[170:].assign(team="new")).columns
+    assert (culprit.column, culprit.signal) == ("team", "unseen levels")

@@ -176,8 +176,8 @@ def _training_lines(facts: TrainingFacts) -> Iterator[str]:
     learned = fit.rows - sum(each.rows for each in fit.periods)
     why = fit.selection.reason.removeprefix(f"k = {k}: ")
     yield (
-        f"{'It keeps' if k == 1 else 'They keep'} {percent(kept_share(fit))} of the variance of "
-        f"{counted(learned, 'row')}. Why {k:,}: {why}"
+        f"{'The feature keeps' if k == 1 else 'The features keep'} {percent(kept_share(fit))} "
+        f"of the variance of {counted(learned, 'row')}. Why {k:,}: {why}"
     )
     if (scores := fit.selection.target) and k < min(
         len(scores.supervised), len(scores.unsupervised)

@@ -66,6 +66,16 @@ _ID_ENDINGS = (
 _DATE = re.compile(r"(.* )?(date|datetime|timestamp)|datum|fecha")
 _TIME = re.compile(r"((elapsed|run|sample) )?time( [a-z]+)?|elapsed( [a-z]+)?|zeit|ts|x value")
 """The last is LabVIEW's."""
+_PERIOD = re.compile(
+    rf"(19|20)\d\d[-/ ]?(q[1-4]|w\d\d|m\d\d?|{'|'.join(numerals.MONTHS)})"
+    r"|q[1-4][-/ ]?(19|20)\d\d",
+    re.IGNORECASE,
+)
+"""A quarter, week or month of some year. As a category, each new one would be an unseen level."""
+_GRADES = 12
+"""Ratings, school years and bands of a count span fewer whole numbers than this."""
+_LEAST_WORDS, _WORDS_PER_NUMBER = 5, 0.1
+"""Fewer words among grades may be typos, or a sensor's complaints, and are to be reported."""
 _DATE_PARTS = {
     "yyyy|yy|yr|jahr|año|année|年|년": (0, 2999),
     "month|mnth|monat|mes|mois|月|월": (0, 12),
@@ -129,7 +139,8 @@ def reason_by_type(name: str, traits: Traits) -> Reason | None:
         return Reason.ID
     if 2 * traits.addresses > traits.numbers + traits.words:
         return Reason.ID
-    if traits.storage is not Storage.CATEGORY and traits.words <= traits.numbers:
+    is_numbers = traits.words <= traits.numbers and not _is_graded(traits)
+    if traits.storage is not Storage.CATEGORY and is_numbers:
         return None
     if numerals.is_ambiguous(traits.example):
         return None  # Its decimal separator changes, which is to be refused and not passed over.
@@ -137,11 +148,17 @@ def reason_by_type(name: str, traits: Traits) -> Reason | None:
         return Reason.ID
     if traits.storage is Storage.CATEGORY:
         return Reason.CATEGORY
-    if numerals.DATE_OR_TIME.match(traits.example):
+    if numerals.DATE_OR_TIME.match(traits.example) or _PERIOD.fullmatch(traits.example):
         return Reason.TIME
     if _QUANTITY.fullmatch(traits.example):
         return Reason.NUMBERS_IN_TEXT
     return Reason.MOSTLY_TEXT if traits.numbers else Reason.CATEGORY
+
+
+def _is_graded(traits: Traits) -> bool:
+    """As 0, 1, 2 and "3+" are: a few whole numbers, and words too many to be mistakes."""
+    are_many = traits.words >= max(_LEAST_WORDS, _WORDS_PER_NUMBER * traits.numbers)
+    return are_many and traits.whole and 0 < traits.high - traits.low < _GRADES
 
 
 def _reason_of_numbers(name: str, traits: Traits, is_first: bool) -> Reason | None:
