@@ -52,6 +52,22 @@ def test_a_cell_with_a_comma_and_a_line_break_is_no_record(read):
     assert read(rows, header="note,x", numeric=["x"]).rows == 4
 
 
+def test_paragraphs_with_commas_and_a_number_are_no_records(read):
+    rows = lines()
+    rows[5] = rows[5].replace(
+        "ok", '"Seal, shaft, and pump were checked\non May 3, 2024, by hand."'
+    )
+    assert read(rows).rows == 40
+
+
+@pytest.mark.parametrize("mark", [", ", "\t"])
+def test_stray_quotes_among_words_swallow_no_rows(read, mark):
+    rows = [f"{n}.5|{n % 7}.25|pump is on|valve is off|all is ok" for n in range(40)]
+    rows[5], rows[20] = (rows[at].replace("all is ok", '"') for at in (5, 20))
+    with pytest.raises(DataError, match="Line 7 has a stray quote"):
+        read([row.replace("|", mark) for row in rows], header=mark.join("abcde"))
+
+
 def test_a_ragged_line_is_refused_by_its_number(read):
     rows = lines()
     rows[3] = rows[3].replace("ok", '"two\nlines"')

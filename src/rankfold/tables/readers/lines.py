@@ -35,6 +35,7 @@ _REACH_AMONG_STRAYS = 2**16
 _BLANKS = " \t\xa0\x1a"
 """The last is the mark with which DOS ends a file."""
 _NUMERAL = re.compile(rb"(?<![\w.])\d[\d.]*+(?!\w)")
+_FIELD_NUMBER = re.compile(rb' *"*[-+]?[\d.,]*\d"* *')
 _SPLIT_NUMBERS = re.compile(r"(^|,)[-\d.]+([ ;\t|]+[-\d.]+)+(,|$)")
 """As in `1,5 2,5`, where the commas may well be inside the numbers."""
 _SPACE = ord(" ")
@@ -190,10 +191,12 @@ class Dialect:
             if len(cell[0].splitlines()) == 1:
                 continue
             fields = re.split(rb"\r\n|[\r\n%s]" % re.escape(mark), inside := cell[0][1:-1])
-            has_number = any(re.fullmatch(rb' *"*[-+]?[\d.,]*\d"* *', each) for each in fields)
-            is_prose = re.search(re.escape(mark.strip()) + rb" [^\d\s+-]", inside)
+            in_prose = len(re.findall(re.escape(mark.strip()) + rb" [^\d\s+-]", inside))
             count, breaks = inside.count(mark), len(cell[0].splitlines()) - 1
-            is_regular = count == breaks * (found - 1) > 1 and not is_prose
+            # Where the file has no blank after its delimiters, those with one are punctuation.
+            is_prose = 2 * in_prose > count and not (self.spaced or mark.isspace())
+            has_number = not is_prose and any(map(_FIELD_NUMBER.fullmatch, fields))
+            is_regular = count == breaks * (found - 1) > 1 and not in_prose
             holds_record = is_regular or (has_number and count >= found - 1)
             opens_cell = has_number and mark in inside and not fields[-1]
             ends_cell = record[cell.end() :].lstrip(b" " * (mark != b" "))[:1] in mark + b"\r\n"
