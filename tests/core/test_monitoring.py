@@ -202,3 +202,12 @@ def test_columns_that_all_follow_exactly_from_others_do_not_drift():
         return np.column_stack([parts, parts.sum(axis=1) + (np.arange(300) < seed)])
 
     assert not Reducer(2).fit(rows(0)).drift(rows(1)).drifted
+
+
+def test_empty_rows_in_training_make_no_batch_look_drifted():
+    source = Source()
+    table = source(2000)
+    table[source.rng.random(len(table)) < 0.45] = np.nan
+    reducer = Reducer().fit(table)
+    assert not reducer.drift(table).drifted
+    assert not reducer.drift(source(1000)).drifted

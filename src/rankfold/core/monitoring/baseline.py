@@ -42,6 +42,11 @@ def rows_to_read(rows: int, columns: int, cells: int = CACHE_CELLS) -> Array:
     return spread_positions(rows, min(rows, size))
 
 
+def are_filled(values: Array, scaler: Scaler) -> Array:
+    """Which rows are not empty. Drift reads only those, since an outage is no drift."""
+    return np.asarray((~np.isnan(values) & scaler.used).any(axis=1))
+
+
 @dataclass(frozen=True)
 class Readings:
     """Some rows as drift sees them. Every quantity is bounded, so no one row decides a verdict."""
@@ -195,6 +200,8 @@ class Baseline:
         """Each of `factor_models` has never seen its fold."""
         sample, effective, scaler = statistics.sample, statistics.effective, statistics.scaler
         chosen = rows_to_read(len(sample.positions), len(scaler.columns))
+        if statistics.missing.any():
+            chosen = chosen[are_filled(dense(sample.values[chosen]), scaler)]
         folds = statistics.sample_folds[chosen]
         deviation = np.sqrt(np.maximum(statistics.covariance.variances, _LEAST_VARIANCE))
         shape = len(chosen), len(deviation)

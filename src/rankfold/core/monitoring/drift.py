@@ -21,6 +21,7 @@ from rankfold.core.monitoring.baseline import (
     Baseline,
     ColumnBaseline,
     Readings,
+    are_filled,
     rows_to_read,
 )
 from rankfold.core.monitoring.chance import CHANCE, SLOWER, Chance
@@ -188,10 +189,10 @@ def with_upsets(model: Model, baseline: Baseline, sample: Sample, rows: int) -> 
 
 
 def _rows_read(model: Model, sample: Sample) -> tuple[Array, float]:
-    """Those that are not empty, since an outage is no drift; and their share of the rows."""
+    """Those that are not empty, and their share of the rows."""
     chosen = rows_to_read(len(sample.positions), len(model.columns), _READ_CELLS)
     values = dense(sample.values[chosen])
-    filled = (~np.isnan(values) & model.used).any(axis=1)
+    filled = are_filled(values, model.scaler)
     return values if filled.all() else values[filled], float(filled.mean())
 
 
