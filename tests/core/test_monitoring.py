@@ -211,3 +211,10 @@ def test_empty_rows_in_training_make_no_batch_look_drifted():
     reducer = Reducer().fit(table)
     assert not reducer.drift(table).drifted
     assert not reducer.drift(source(1000)).drifted
+
+
+def test_a_short_table_full_of_exact_relations_keeps_the_rate():
+    source = Source(50, noise=1)
+    table = source(1150)
+    table = np.hstack([table, table @ source.rng.normal(size=(50, 60))])
+    assert Reducer().fit(table[:150]).diagnose(table[150:]).alarm.mean() < 0.03

@@ -121,7 +121,8 @@ def _likelihoods(split: Split, target: Factors, weights: Array) -> Array:
     training, held_out = split.training, split.held_out
     prior = target.loadings @ target.loadings.T + np.diag(target.noise**2)
     whitening = whitening_of(prior)
-    sample = matrix_of(training) + np.diag(least_noise(training, weights) ** 2)
+    floor = least_noise(training, weights) ** 2
+    sample = matrix_of(training) + np.diag(floor)
     values, vectors = np.linalg.eigh(whitening.T @ sample @ whitening)
     axes = whitening @ vectors
     found = np.einsum("ij,ij->j", axes, held_out.times(axes))
@@ -129,7 +130,9 @@ def _likelihoods(split: Split, target: Factors, weights: Array) -> Array:
     own = np.outer(1 - _SHRINKAGES, np.maximum(values, 0))
     expected = own + _SHRINKAGES[:, None]
     likelihoods = -(np.log(expected) + found / expected).sum(axis=1)
-    return np.stack([likelihoods, (own / expected).sum(axis=1)])
+    # Along an exact relation, such as among a category's levels, nothing is left to estimate.
+    estimated = own - np.outer(1 - _SHRINKAGES, floor @ np.square(axes))
+    return np.stack([likelihoods, (estimated / expected).sum(axis=1)])
 
 
 def _mixed(covariance: Covariance, target: Factors, weights: Array, share: float) -> Factors:
