@@ -59,3 +59,9 @@ def test_intervals_narrow_with_rows_beyond_the_sample():
         return np.mean(found.loading_high - found.loading_low)
 
     assert width(5_000) / width(320_000) == pytest.approx(8, rel=0.25)
+
+
+@pytest.mark.slow
+def test_a_model_just_past_the_components_that_are_assessed():
+    table = Source(160)(400)
+    assert Reducer(152).fit(table).bootstrap(table).verdicts[150:] == ("not assessed",) * 2

@@ -175,12 +175,12 @@ def _leading(fit: Fit, z: Matrix, k: int, rng: np.random.Generator) -> tuple[Arr
     projection = fit.model.projection
     axes, width = projection.axes[:, : k + _NEIGHBOURS], len(projection.axes)
     count = min(k + _NEIGHBOURS, len(fit.eigenvalues), width)
-    if count > axes.shape[1]:
-        start = np.hstack([axes, rng.standard_normal((width, count - k))])
+    if count > (known := axes.shape[1]):
+        start = np.hstack([axes, rng.standard_normal((width, count - known))])
         found = iterate(
             RowCovariance(z, np.zeros(width)), projection.weights, start, ROUGH_STEPS
         ).vectors
-        axes = np.hstack([axes, np.linalg.qr(np.hstack([axes, found[:, k:]]))[0][:, k:]])
+        axes = np.hstack([axes, np.linalg.qr(np.hstack([axes, found[:, known:]]))[0][:, known:]])
     return axes, fit.eigenvalues[:count]
 
 
