@@ -93,3 +93,9 @@ def test_a_category_of_many_rare_levels_is_no_drift_until_they_are_new(seed):
     assert not reducer.drift(table[170:]).drifted
     [culprit] = reducer.drift(table[170:].assign(team="new")).columns
     assert (culprit.column, culprit.signal) == ("team", "unseen levels")
+
+
+def test_a_column_that_was_empty_may_turn_out_to_hold_text(table):
+    reducer = Reducer().fit(table.assign(remark=np.nan))
+    expected = reducer.transform(table.assign(remark=np.nan))
+    assert_allclose(reducer.transform(table.assign(remark="pump changed")), expected)
