@@ -213,3 +213,13 @@ def test_shutdowns_are_set_aside_however_often_they_recur():
     for first in (100, 450, 800):
         history[first : first + 40] = 0
     assert_allclose(spans(Reducer().fit(history)), [(100, 139), (450, 489), (800, 839)], atol=3)
+
+
+def test_a_flag_that_moved_only_in_an_upset_does_not_make_the_history_drifted():
+    source = Source()
+    table = np.column_stack([source(2000), np.zeros(2000)])
+    table[900:1180] += np.append(4 * source.rng.normal(size=20), 1)
+    reducer = Reducer().fit(table)
+    assert reducer.left_out_ == {"x20": "constant"}
+    assert not reducer.drift(table).drifted
+    assert reducer.drift(np.column_stack([source(500), np.ones(500)])).drifted

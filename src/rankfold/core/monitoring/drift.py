@@ -154,6 +154,7 @@ def assess(model: Model, baseline: Baseline, sample: Sample, alarms: int) -> Dri
     columns = _culprits(model, baseline, values, change, sizes, limits)
 
     for kind, at, shares, bounds in _share_signals(model, values, chance, baseline.rows):
+        bounds = np.maximum(bounds, _UPSET_MARGIN * baseline.upset_signals.get(kind, 0))
         worst = np.argsort(-shares / bounds)
         signals.append(Signal.of(kind, shares[worst[0]], bounds[worst[0]]))
         columns |= {
