@@ -13,6 +13,7 @@ NAMES = (
     "downstream",
     "monitoring",
     "drift",
+    "public",
     "reading",
     "scale",
     "inbox",
