@@ -215,6 +215,29 @@ def test_shutdowns_are_set_aside_however_often_they_recur():
     assert_allclose(spans(Reducer().fit(history)), [(100, 139), (450, 489), (800, 839)], atol=3)
 
 
+def test_a_large_member_of_a_panel_is_no_upset():
+    source = Source(6)
+    sizes = source.rng.lognormal(0, 0.7, 60).repeat(20)
+    sizes[600:620] *= 30
+    table = source(60).repeat(20, axis=0) + 0.05 * source(1200).cumsum(axis=0) / 10
+    table[:, 0] = sizes * (1 + np.arange(1200) % 20 / 100)
+    assert not Reducer().fit(table).periods_
+
+
+@pytest.mark.parametrize("dirt", ["spikes", "held rows", "grades"])
+def test_a_dirty_history_is_not_taken_for_a_panel(dirt):
+    source = Source(kind="in time order")
+    table = source(2000)
+    if dirt == "spikes":
+        table[source.rng.random(table.shape) < 0.005] = 9999
+    elif dirt == "held rows":
+        table = table[::4].repeat(4, axis=0)
+    else:
+        table += np.outer(np.arange(2000) // 125 % 2, 3 * source.loadings[0])
+    table[900:1000] += 4 * source.rng.normal(size=20)
+    assert any(each.first_row <= 950 <= each.last_row for each in Reducer().fit(table).periods_)
+
+
 def test_a_flag_that_moved_only_in_an_upset_does_not_make_the_history_drifted():
     source = Source()
     table = np.column_stack([source(2000), np.zeros(2000)])

@@ -141,7 +141,10 @@ def _upsets(
     z = np.ascontiguousarray(scaler.z_scores(values))
     # A column that is mostly estimated would look abnormal wherever it was measured.
     columns = np.flatnonzero(np.isnan(z[:, : scaler.numbers]).mean(axis=0) <= _MOST_GAPS)
+    z[upsets.lone_spikes(z)] = np.nan
     statistics.factor_model.fill(z, np.flatnonzero(np.isnan(z)))
+    if not plan.timeline and upsets.is_stacked(z[:, columns]):
+        return []
     is_in_time = bool(plan.timeline) or _flows(series_of(values, scaler))
     found = upsets.find_upsets(z[:, columns], is_in_time) if len(columns) else []
 

@@ -49,6 +49,11 @@ _ALIKE = 0.5
 """Two periods are one mode if they lie within this share of their way from normal."""
 _STOPPED = 50.0
 """Z-scores. A state this far out is a shutdown, and would swamp the model even if it recurs."""
+_SPIKE = 10.0
+"""In z-scores. One smaller cell in a hundred no more than doubles a column's variance."""
+_MOST_BREAKS, _EVEN = 20, 0.65
+"""A history has its stops and changes of grade. Apart from so many, its steps are even: their mean
+is over 0.7 of their root mean square in real plants, and under 0.6 in most stacks."""
 _FALSE_PERIODS = 1e-3
 """The share of tables of independent rows in which chance may make a period."""
 _MAD_IN_DEVIATIONS = 0.6745
@@ -85,6 +90,25 @@ def _change(z: Array) -> Array:
         support = sums / np.sqrt(np.einsum("ij,ij->j", pairs, pairs) + tiny)
         found.append(np.minimum(correlation * np.sqrt(len(z)) / _CHANCE, support / _LEAST_PAIRS))
     return np.maximum(*found)
+
+
+def lone_spikes(z: Array) -> Array:
+    """Far cells between two that are not. Left in, they would widen the judges past any upset."""
+    far = np.pad(np.abs(z) > _SPIKE, ((1, 1), (0, 0)))
+    return np.asarray(far[1:-1] & ~far[:-2] & ~far[2:])
+
+
+def is_stacked(z: Array) -> bool:
+    """Whether complete rows are many short series end to end, such as one for each country.
+
+    Those break off again and again, and one that lies far out is no upset.
+    """
+    z = z.clip(-CLIP, CLIP)
+    # A spike is no break: the rows on both sides of it agree.
+    steps = np.minimum(np.abs(z[2:-1] - z[1:-2]), np.abs(z[3:] - z[:-3]))
+    sizes = (steps / np.maximum(steps.mean(axis=0), LEAST_NOISE)).sum(axis=1)
+    sizes = np.sort(sizes[sizes > 0])[:-_MOST_BREAKS]
+    return bool(sizes.sum() ** 2 < _EVEN**2 * len(sizes) * (sizes @ sizes))
 
 
 def find_upsets(z: Array, is_in_time: bool) -> list[Upset]:
