@@ -86,6 +86,14 @@ def test_a_count_with_few_values_is_predicted_as_an_amount():
     assert r2(as_classes, table, counts) > r2(as_amounts, table, counts) - 0.02
 
 
+def test_a_few_first_rows_of_whole_amounts_can_be_updated():
+    table, amount = hidden_in_the_noise(600)
+    whole = np.round(4 * amount / amount.std())
+    assert len(set(whole[:50])) <= 20 < len(set(whole))
+    reducer = Reducer(supervised=True).fit(table[:50], whole[:50])
+    assert r2(reducer.partial_fit(table[50:], whole[50:]), table, amount) > 0.7
+
+
 def test_classes_of_one_size_give_the_same_features_numbered_or_named():
     table, amount = hidden_in_the_noise(600)
     numbers = pd.qcut(amount, 6, labels=False)

@@ -13,6 +13,8 @@ from .traits import CELL_SHOWN, Storage
 
 _MOST_NUMBERED_CLASSES = 20
 """A target with more distinct whole numbers than this is an amount, such as an age."""
+_SEEN_ONCE, _SEEN_ONCE_SHARE = 3, 0.01
+"""With so many values seen once, in this share of the rows, new ones keep coming (Good, 1953)."""
 _PLAIN = InputSchema(())
 
 
@@ -28,7 +30,7 @@ def classes_of(name: str, column: Any, inputs: InputSchema = _PLAIN) -> tuple[st
         if not len(found):
             raise ValueError(f"The target {name!r} is empty.")
         few = len(found) <= _MOST_NUMBERED_CLASSES and counts.sum() >= 2 * len(found)
-        if not (few and (found % 1 == 0).all()):
+        if not (few and (found % 1 == 0).all()) or _more_will_come(counts):
             return None
     counted = LabelCounts.of(column, inputs.gaps).counts
     if counted is None or 2 * len(counted) > counted.total():
@@ -36,6 +38,10 @@ def classes_of(name: str, column: Any, inputs: InputSchema = _PLAIN) -> tuple[st
             f"The target {name!r} holds text that seldom repeats, so it names no classes."
         )
     return tuple(sorted(counted))
+
+
+def _more_will_come(counts: Array) -> bool:
+    return bool(np.sum(counts == 1) >= max(_SEEN_ONCE, _SEEN_ONCE_SHARE * counts.sum()))
 
 
 def target_of(
