@@ -201,7 +201,8 @@ def _disagreement(agreement: Array, other: str, rules: PromotionRules) -> list[s
     poor = [f"pc{index + 1}" for index in np.flatnonzero(agreement < rules.min_agreement)]
     if not poor:
         return []
+    least = np.floor(100 * agreement.min()) / 100  # or it could be rounded up to what is needed
     return [
-        f"its agreement with {other} falls to {agreement.min():.2f} in {listed(poor)}, "
+        f"its agreement with {other} falls to {least:.2f} in {listed(poor)}, "
         f"where {rules.min_agreement} is needed"
     ]
