@@ -6,6 +6,7 @@ from sklearn.decomposition import PCA
 
 from rankfold import Reducer
 from rankfold.core.model.inputs import InputSchema
+from rankfold.core.model.inputs.targets import classes_of
 from simulated import Source
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -99,3 +100,9 @@ def test_a_column_that_was_empty_may_turn_out_to_hold_text(table):
     reducer = Reducer().fit(table.assign(remark=np.nan))
     expected = reducer.transform(table.assign(remark=np.nan))
     assert_allclose(reducer.transform(table.assign(remark="pump changed")), expected)
+
+
+def test_a_declared_level_that_never_occurs_is_no_level_and_no_class(table):
+    table = table.assign(grade=table["grade"].cat.add_categories("unused"))
+    assert set(InputSchema.infer(table).levels["grade"]) == {"low", "mid", "high"}
+    assert classes_of("grade", table["grade"]) == ("high", "low", "mid")

@@ -36,10 +36,23 @@ def labels_of(column: Any, gaps: Sequence[str] = ()) -> tuple[Array, list[str | 
     A label does not depend on the type that its cell was read as: 1, 1.0 and "01" are one label,
     and so are True and "TRUE".
     """
-    positions, found = pd.factorize(column)
+    positions, found = _factorized(column)
+    return positions, [*_labels(found, gaps), None]  # pandas gives a gap the position -1.
+
+
+def _factorized(column: Any) -> tuple[Array, Any]:
+    """Positions among distinct cells. A declared category brings its own, some perhaps unused."""
+    if (
+        isinstance(column.dtype, pd.CategoricalDtype)
+        and len(column.dtype.categories) <= MOST_LEVELS
+    ):
+        return column.array.codes, column.dtype.categories
+    return tuple(pd.factorize(column))
+
+
+def _labels(cells: Any, gaps: Sequence[str]) -> list[str | None]:
     missing = {*_GAPS, *map(_label, gaps)}
-    labels = [None if label in missing else label for label in map(_label, found.tolist())]
-    return positions, [*labels, None]  # pandas gives a gap the position -1.
+    return [None if label in missing else label for label in map(_label, cells.tolist())]
 
 
 def _label(cell: object) -> str:
@@ -75,13 +88,13 @@ class LabelCounts:
 
     @classmethod
     def of(cls, column: Any, gaps: Sequence[str] = (), limit: float = MOST_LABELS) -> "LabelCounts":
-        if len(column) > limit and column.nunique() > 2 * limit:  # Spares naming a million ids.
+        positions, found = _factorized(column)
+        if len(found) > 2 * limit:  # Spares naming a million ids.
             return cls(None, limit)
-        positions, labels = labels_of(column, gaps)
-        rows = np.bincount(positions[positions >= 0], minlength=len(labels))
+        rows = np.bincount(positions + 1, minlength=len(found) + 1)[1:]
         counts = Counter[str]()
-        for label, count in zip(labels, rows.tolist(), strict=True):
-            if label is not None:
+        for label, count in zip(_labels(found, gaps), rows.tolist(), strict=True):
+            if label is not None and count:
                 counts[label] += count
         return cls(counts if len(counts) <= limit else None, limit)
 
