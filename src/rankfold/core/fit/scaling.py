@@ -132,7 +132,8 @@ def center_and_scale(
             scale[embedding == number] = np.sqrt(np.mean(scale[embedding == number] ** 2))
     # Indicators are weighted as in factor analysis of mixed data, to match a scaled number.
     indicators = slice(scaler.numbers, None)
-    scale[indicators] = np.sqrt(np.maximum(scaler.median[indicators], _LEAST_LEVEL_SHARE))
+    shares = np.maximum(scaler.median[indicators], _LEAST_LEVEL_SHARE)
+    scale[indicators] = np.sqrt(shares)
     scale[indicators] *= IQR_IN_DEVIATIONS if scaling == "robust" else 1
     return center, scale
 

@@ -91,7 +91,8 @@ class FactorModel:
         moves, starts = np.empty(len(columns)), np.cumsum(counts) - counts
         for stack in stacks(counts, keys, 0 if by_gap else depth):
             steps = np.arange(counts[stack[-1]])[:, None]
-            at = by_row[np.where(steps < counts[stack], starts[stack] + steps, -1)].T
+            places = np.where(steps < counts[stack], starts[stack] + steps, -1)
+            at = by_row[places].T
             lacking = columns[at]
             if keys[stack[0]] == keys[stack[-1]] and (lacking == lacking[0]).all():
                 lacking = lacking[:1]

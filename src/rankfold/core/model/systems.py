@@ -27,7 +27,8 @@ def stacks(sizes: Array, keys: Array, least_cells: int) -> Iterator[Array]:
     is_worth = (repeats - 1) * sizes[order[firsts]] ** 2 >= _CALL_CELLS
     for first, count in zip(firsts[is_worth].tolist(), repeats[is_worth].tolist(), strict=True):
         alike = order[first : first + count]
-        alike = alike[sizes[alike] == sizes[alike[0]]]
+        own = sizes[alike]
+        alike = alike[own == own[0]]
         yield alike
         sizes[alike] = 0
     order = np.argsort(sizes.astype(np.min_scalar_type(sizes.max())), kind="stable")

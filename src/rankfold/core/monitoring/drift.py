@@ -302,14 +302,14 @@ def _share_signals(
     if names := list(model.inputs.levels):
         at = np.array([model.columns.index(name) for name in names])
         other = np.array([len(model.inputs.levels[name]) for name in names])
-        usual = scaler.by_column(scaler.median * _other_levels(model))
+        usual = scaler.by_column(scaler.median * _other_levels(model))[at]
         # Levels that just passed for common in training are rare in the next batch, and new ones
         # come: a column that has rare levels may have twice as many rows of them, and those too.
         is_indicator = np.arange(len(scaler.source)) >= scaler.numbers
         just_passed = is_indicator & (np.round(scaler.median * rows) < least_rows(rows) + 1)
-        borderline = scaler.by_column(scaler.median * just_passed) * (usual > 0)
-        plausible = np.minimum(2 * usual[at] + borderline[at], 1)
-        bounds = typical.bound(np.sqrt(usual[at] * (1 - usual[at])), 1, len(at))
+        borderline = scaler.by_column(scaler.median * just_passed)[at]
+        plausible = np.minimum(2 * usual + borderline * (usual > 0), 1)
+        bounds = typical.bound(np.sqrt(usual * (1 - usual)), 1, len(at))
         limits = plausible + np.hypot(_SHARE_MATTERS, bounds)
         signals.append(
             (SignalKind.UNSEEN_LEVELS, at, (values[:, at] == other).mean(axis=0), limits)

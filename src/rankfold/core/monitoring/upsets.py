@@ -105,7 +105,8 @@ def is_stacked(z: Array) -> bool:
     """
     z = z.clip(-CLIP, CLIP)
     # A spike is no break: the rows on both sides of it agree.
-    steps = np.minimum(np.abs(z[2:-1] - z[1:-2]), np.abs(z[3:] - z[:-3]))
+    short, long = z[2:-1] - z[1:-2], z[3:] - z[:-3]
+    steps = np.minimum(np.abs(short), np.abs(long))
     sizes = (steps / np.maximum(steps.mean(axis=0), LEAST_NOISE)).sum(axis=1)
     sizes = np.sort(sizes[sizes > 0])[:-_MOST_BREAKS]
     return bool(sizes.sum() ** 2 < _EVEN**2 * len(sizes) * (sizes @ sizes))
@@ -128,7 +129,9 @@ def find_upsets(z: Array, is_in_time: bool) -> list[Upset]:
     for first, end in _without_modes(z, spans(suspect)):
         sizes = np.median(np.abs(residuals[first:end]), axis=0)
         worst = np.argsort(-sizes)[:CAUSES]
-        upsets.append(Upset(first, end, columns[worst[sizes[worst] >= sizes.max() / 2]]))
+        is_large = sizes >= sizes.max() / 2
+        blamed = worst.compress(is_large[worst])
+        upsets.append(Upset(first, end, columns[blamed]))
     return upsets
 
 

@@ -156,7 +156,8 @@ def with_fixed_signs(vectors: Array) -> Array:
     """Each vector's largest entry is positive. Among entries that tie, the first decides."""
     sizes = np.abs(vectors)
     largest = np.argmax(sizes >= sizes.max(axis=0) * (1 - _SAME_SIZE), axis=0)
-    return vectors * np.where(vectors[largest, np.arange(vectors.shape[1])] < 0, -1, 1)
+    entries = vectors[largest, np.arange(vectors.shape[1])]
+    return vectors * np.where(entries < 0, -1, 1)
 
 
 def eigenpairs(matrix: Array) -> Spectrum:

@@ -34,7 +34,8 @@ def elapsed(clock: Array, tags: Array, values: pa.Array) -> Array:
         # Exports that overlap repeat the values too.
         is_copy = readings.duplicated()[again].all()
         if 2 * is_change[at].sum() > len(np.unique(tags[at])) and not is_copy:
-            result[order[at[again]]] += HOUR
+            repeated = order.take(at[again])
+            result[repeated] += HOUR
             result[clock >= (hour + 1) * HOUR] += HOUR
     return result
 
