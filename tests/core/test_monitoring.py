@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from rankfold import Reducer
+from rankfold.core.monitoring.baseline import rows_to_read
 from simulated import DRAWS, Source, hide
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -218,3 +219,10 @@ def test_a_short_table_full_of_exact_relations_keeps_the_rate():
     table = source(1150)
     table = np.hstack([table, table @ source.rng.normal(size=(50, 60))])
     assert Reducer().fit(table[:150]).diagnose(table[150:]).alarm.mean() < 0.03
+
+
+def test_a_table_whose_few_filled_rows_drift_does_not_read():
+    table = np.full((4000, 200), np.nan)
+    unread = np.delete(np.arange(4000), rows_to_read(4000, 200))[::50]
+    table[unread] = Source(200)(len(unread))
+    assert np.isfinite(Reducer().fit(table).transform(table[unread])).all()

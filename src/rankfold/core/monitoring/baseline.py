@@ -201,7 +201,8 @@ class Baseline:
         sample, effective, scaler = statistics.sample, statistics.effective, statistics.scaler
         chosen = rows_to_read(len(sample.positions), len(scaler.columns))
         if statistics.missing.any():
-            chosen = chosen[are_filled(dense(sample.values[chosen]), scaler)]
+            filled = are_filled(dense(sample.values[chosen]), scaler)
+            chosen = chosen[filled] if filled.any() else chosen
         folds = statistics.sample_folds[chosen]
         deviation = np.sqrt(np.maximum(statistics.covariance.variances, _LEAST_VARIANCE))
         shape = len(chosen), len(deviation)
