@@ -245,10 +245,10 @@ class InputSchema:
             dead = {name for name, each in zip(others, numbers.T, strict=True) if _is_dead(each)}
             pairs = zip(self.sources, required, strict=True)
             lost = sum(used and (name in dead or name not in positions) for name, used in pairs)
-            if dead_share and lost <= most_dead(dead_share, required):
-                numbers[np.isinf(numbers)] = np.nan
             # A column that was empty in training may turn out to be one of text.
-            numbers[np.isinf(numbers) & ~required[[self._places[name] for name in others]]] = np.nan
+            may_hold_words = ~required[[self._places[name] for name in others]]
+            may_hold_words |= bool(dead_share) and lost <= most_dead(dead_share, required)
+            numbers[np.isinf(numbers) & may_hold_words] = np.nan
             require_numbers(others, numbers)
             pieces.append(([self._places[name] for name in others], self.with_gaps(numbers)))
         if len(pieces) == 1 and pieces[0][0] == slice(0, len(self.columns)):

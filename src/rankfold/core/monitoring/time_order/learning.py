@@ -229,9 +229,8 @@ def _held_out_distances(models: NormalModels, rows: Array, folds: Array) -> Arra
     """
     distances = np.full(len(rows), np.nan)
     for fold, factors in models.by_fold.items():
-        distances[folds == fold] = sequence.distances_of(
-            rows[folds == fold], factors.factor_model()
-        )
+        inside = folds == fold
+        distances[inside] = sequence.distances_of(rows[inside], factors.factor_model())
     own = sequence.distances_of(rows, models.whole.factor_model())
     judged = (distances > 0) & (own > 0)
     ratio = np.median(distances[judged] / own[judged]) if judged.any() else 1
